@@ -1,0 +1,16 @@
+from . import evaluation as evaluation
+from .corpus.corpus import Corpus as Corpus
+from .corpus.reading import read_corpus as read_corpus
+from .corpus.stop_words import ENGLISH_STOP_WORDS as ENGLISH_STOP_WORDS
+from .evaluation.completion import perplexity as perplexity
+from .models.dirichlet import DirichletPrior as DirichletPrior
+from .models.one_topic import OneTopicPrior as OneTopicPrior
+from .models.prior import Prior as Prior
+from .models.prior import static as static
+from .models.spike_slab import SpikeSlabPrior as SpikeSlabPrior
+from .settings import configure as configure
+from .zoo.loading import load as load
+from .zoo.models import LDA as LDA
+from .zoo.models import DualSparse as DualSparse
+from .zoo.models import MixtureOfUnigrams as MixtureOfUnigrams
+from .zoo.models import TopicModel as TopicModel

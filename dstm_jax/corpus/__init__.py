@@ -1,0 +1,1 @@
+"""Files and texts become counts, and counts become fixed-shape blocks."""

@@ -1,0 +1,226 @@
+"""Documents as word counts, one row for each input row."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any, Self, TypedDict, Unpack
+
+import numpy as np
+from jaxtyping import Bool, Int
+from scipy import sparse
+
+from dstm_jax.checks import check_whole
+from dstm_jax.corpus.counting import as_rows, checked_counts, count_tokens, filled, is_matrix
+from dstm_jax.corpus.tokenizer import TOKEN_PATTERN, UNSPACED, Tokenizer, resolve_stop_words
+
+Columns = Mapping[str, Iterable[Any]]
+
+
+class Pruning(TypedDict, total=False):
+    """Which words to keep. The default keeps all."""
+
+    min_documents: int  # drop words that fewer documents hold
+    max_share: float  # drop words that a greater share of the documents hold
+    max_words: int | None  # then keep this many, those in the most documents
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Corpus:
+    """Word counts, with the words, the tokeniser that found them and the input's columns.
+
+    Build one with `from_texts`, `from_tokens`, `from_counts` or `read_corpus`.
+    """
+
+    counts: sparse.csr_array
+    vocabulary: list[str] | None  # None for a matrix whose columns have no names
+    tokenizer: Tokenizer | None = None
+    columns: dict[str, list[Any]] = field(default_factory=dict)
+    text_column: str | None = None
+    n_unseen: int = 0  # tokens left out because a model's vocabulary lacks them
+
+    @classmethod
+    def from_texts(
+        cls,
+        texts: Iterable[str | None],
+        *,
+        stop_words: str | Iterable[str] | None = "english",
+        lowercase: bool = True,
+        token_pattern: str = TOKEN_PATTERN,
+        tokenizer: Callable[[str], Iterable[str]] | None = None,
+        columns: Columns | None = None,
+        **pruning: Unpack[Pruning],
+    ) -> Self:
+        """Tokenise strings: by the function `tokenizer` if there is one, or else by finding
+        `token_pattern` in each piece between spaces.
+        """
+        stop_words = resolve_stop_words(stop_words)
+        corpus = cls._tokenized(
+            as_rows(texts), Tokenizer(stop_words, lowercase, token_pattern, tokenizer)
+        )
+        if tokenizer is None:
+            corpus._warn_if_unspaced()
+        return corpus._with_columns(columns)._pruned(**pruning)
+
+    @classmethod
+    def from_tokens(
+        cls,
+        documents: Iterable[Sequence[str] | None],
+        *,
+        columns: Columns | None = None,
+        **pruning: Unpack[Pruning],
+    ) -> Self:
+        """Count lists of tokens, exactly as they are."""
+        corpus = cls(*count_tokens(filled(as_rows(documents), list)))
+        return corpus._with_columns(columns)._pruned(**pruning)
+
+    @classmethod
+    def from_counts(
+        cls,
+        counts: Any,
+        vocabulary: Iterable[str] | None = None,
+        *,
+        columns: Columns | None = None,
+        **pruning: Unpack[Pruning],
+    ) -> Self:
+        """Take a documents-by-words matrix, sparse or dense, and the word of each column."""
+        counts = checked_counts(counts)
+        if isinstance(vocabulary, Mapping):
+            vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
+        words = None if vocabulary is None else [str(word) for word in vocabulary]
+        if words is not None and not len(words) == len(set(words)) == counts.shape[1]:
+            raise ValueError(
+                f"the matrix has {counts.shape[1]} columns, but the vocabulary has "
+                f"{len(words)} words, {len(set(words))} of them distinct"
+            )
+        if words is None and pruning:
+            raise ValueError("pruning a matrix needs its vocabulary, to name the columns that stay")
+        return cls(counts, words)._with_columns(columns)._pruned(**pruning)
+
+    @classmethod
+    def of(cls, documents: Any, read_texts: Callable[[list[Any]], Self] | None = None) -> Self:
+        """Any input that `fit` takes, as a corpus; strings go through `read_texts`."""
+        if isinstance(documents, cls):
+            return documents
+        if is_matrix(documents):
+            return cls.from_counts(documents)
+        rows = as_rows(documents)
+        if isinstance(next((row for row in rows if row is not None), []), list):
+            return cls(*count_tokens(filled(rows, list)))
+        return (read_texts or cls.from_texts)(filled(rows, str))
+
+    @classmethod
+    def aligned(
+        cls, documents: Any, vocabulary: list[str] | None, n_words: int, tokenizer: Tokenizer | None
+    ) -> Self:
+        """Any input, counted over the columns of a fitted model."""
+        corpus = cls.of(
+            documents,
+            lambda texts: cls._tokenized(texts, tokenizer or _finder_of(vocabulary or [])),
+        )
+        if corpus.vocabulary is None:
+            if corpus.n_words != n_words:
+                raise ValueError(
+                    f"the matrix has {corpus.n_words} columns, but the model has {n_words} words"
+                )
+            return replace(corpus, vocabulary=vocabulary)
+        if vocabulary is None:
+            raise ValueError(
+                "the model was fitted to a matrix without words, so it takes only matrices; "
+                "fit it to Corpus.from_counts(matrix, vocabulary)"
+            )
+        return corpus.over(vocabulary)
+
+    def __len__(self) -> int:
+        return int(self.counts.shape[0])
+
+    def __repr__(self) -> str:
+        return f"Corpus({len(self):,} documents, {self.n_words:,} words, {self.n_tokens:,} tokens)"
+
+    @property
+    def n_words(self) -> int:
+        return int(self.counts.shape[1])
+
+    @property
+    def n_tokens(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def empty(self) -> Bool[np.ndarray, " documents"]:
+        """Which documents have no word of the vocabulary."""
+        return np.diff(self.counts.indptr) == 0
+
+    @property
+    def document_frequency(self) -> Int[np.ndarray, " words"]:
+        return np.bincount(self.counts.indices, minlength=self.n_words)
+
+    def over(self, vocabulary: list[str]) -> Self:
+        """The same documents with the columns of `vocabulary`, matched by word."""
+        column = dict(zip(vocabulary, range(len(vocabulary)), strict=True))
+        targets = np.array([column.get(word, -1) for word in self.vocabulary or []], np.int32)
+        known = np.flatnonzero(targets >= 0)
+        kept = self.counts[:, known]
+        shape = (len(self), len(vocabulary))
+        counts = sparse.csr_array((kept.data, targets[known][kept.indices], kept.indptr), shape)
+        counts.sort_indices()
+        unseen = self.n_unseen + self.n_tokens - int(counts.sum())
+        return replace(self, counts=counts, vocabulary=vocabulary, n_unseen=unseen)
+
+    @classmethod
+    def _tokenized(cls, rows: list[Any], tokenizer: Tokenizer) -> Self:
+        counts, words = count_tokens(map(tokenizer.splitter(), filled(rows, str)))
+        keep = [bool(word.strip()) and word.lower() not in tokenizer.stop_words for word in words]
+        return cls(counts, words, tokenizer)._keeping(np.array(keep, bool))
+
+    def _keeping(self, keep: Bool[np.ndarray, " words"]) -> Self:
+        if keep.all():
+            return self
+        words = [word for word, kept in zip(self.vocabulary or [], keep, strict=True) if kept]
+        return replace(self, counts=self.counts[:, keep], vocabulary=words)
+
+    def _pruned(
+        self, min_documents: int = 0, max_share: float = 1.0, max_words: int | None = None
+    ) -> Self:
+        check_whole("min_documents", min_documents, 0)
+        if not (isinstance(max_share, Real) and 0 < max_share <= 1):
+            raise ValueError(f"max_share must be above 0 and at most 1, not {max_share!r}")
+        frequency = self.document_frequency
+        keep = (frequency >= min_documents) & (frequency <= max_share * len(self))
+        if max_words is not None:
+            check_whole("max_words", max_words, 1)
+            keep[np.argsort(-frequency * keep, kind="stable")[max_words:]] = False
+        if self.n_words and not keep.any():
+            raise ValueError(
+                f"min_documents={min_documents} and max_share={max_share} "
+                f"remove all {self.n_words:,} words"
+            )
+        return self._keeping(keep)
+
+    def _with_columns(self, columns: Columns | None) -> Self:
+        lists = {} if columns is None else {name: list(cells) for name, cells in columns.items()}
+        for name, cells in lists.items():
+            if len(cells) != len(self):
+                raise ValueError(f"column {name!r} has {len(cells)} rows, not {len(self)}")
+        return replace(self, columns=lists)
+
+    def _warn_if_unspaced(self) -> None:
+        clauses = [word for word in self.vocabulary or [] if UNSPACED.search(word)]
+        if len(clauses) > 0.05 * self.n_words:
+            warnings.warn(
+                f"text such as {clauses[0][:20]!r} has no spaces between its words and needs a "
+                "segmenter: pass one as tokenizer, or put spaces between the words first",
+                stacklevel=3,
+            )
+
+
+def _finder_of(vocabulary: list[str]) -> Tokenizer:
+    """Reads strings for a model that was given ready-made tokens, which may have any form."""
+    known, split = set(vocabulary), Tokenizer(frozenset()).splitter()
+
+    def find(text: str) -> list[str]:
+        pieces = text.split()
+        return [
+            token for piece in pieces for token in ([piece] if piece in known else split(piece))
+        ]
+
+    return Tokenizer(frozenset(), lowercase=False, function=find)

@@ -1,0 +1,89 @@
+"""Users' documents, checked and counted."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Set
+from itertools import count
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+MAX_COUNT = 2**24  # float32 holds every whole number up to here
+
+
+def is_matrix(documents: Any) -> bool:
+    dense = isinstance(documents, np.ndarray) and documents.ndim == 2
+    return sparse.issparse(documents) or (dense and documents.dtype.kind in "biuf")
+
+
+def as_rows(documents: Any) -> list[Any]:
+    """The documents as a list, with None for each missing value."""
+    if hasattr(documents, "columns"):
+        raise TypeError(
+            "expected documents, not a table: pass its text column, as in table['text']"
+        )
+    if isinstance(documents, str | bytes | Mapping | Set) or not isinstance(documents, Iterable):
+        raise TypeError(
+            f"expected a list of documents, not one {type(documents).__name__}: "
+            "put a single text in a list, and open a file with read_corpus"
+        )
+    if isinstance(documents, np.ndarray) and documents.ndim == 2 and documents.shape[1] == 1:
+        raise TypeError("expected documents, not a table of one column: flatten it with ravel()")
+    rows = [row if isinstance(row, str | list) else _odd_row(row) for row in documents]
+    if missing := rows.count(None):
+        warnings.warn(
+            f"{missing} of {len(rows)} texts are missing and count as empty", stacklevel=2
+        )
+    return rows
+
+
+def _odd_row(row: Any) -> Any:
+    if isinstance(row, tuple | np.ndarray):
+        return list(row)
+    return None if str(row) in ("None", "nan", "<NA>", "NaT") else row
+
+
+def filled(rows: list[Any], kind: type) -> list[Any]:
+    """The rows, all of one `kind`, with an empty one for each missing value."""
+    for index, row in enumerate(rows):
+        if not (row is None or isinstance(row, kind)):
+            expected = "a string" if kind is str else "a list of tokens"
+            raise TypeError(f"document {index} is of type {type(row).__name__}, not {expected}")
+    return [kind() if row is None else row for row in rows]
+
+
+def count_tokens(documents: Iterable[Iterable[str]]) -> tuple[sparse.csr_array, list[str]]:
+    """A documents-by-words matrix, and its words in sorted order."""
+    ids: dict[str, int] = defaultdict(count().__next__)
+    tokens: list[int] = []
+    ends = [0]
+    for document in documents:
+        tokens += map(ids.__getitem__, document)
+        ends.append(len(tokens))
+    for word in ids:
+        if not isinstance(word, str):
+            raise TypeError(f"tokens must be strings, not {word!r}; pass counts as an array")
+    words = sorted(map(str, ids))
+    rank = np.argsort([ids[word] for word in words]).astype(np.int32)
+    columns = rank[np.array(tokens, np.int32)]
+    shape = (len(ends) - 1, len(words))
+    counts = sparse.csr_array((np.ones(len(tokens), np.int32), columns, ends), shape=shape)
+    counts.sum_duplicates()
+    return counts, words
+
+
+def checked_counts(matrix: Any) -> sparse.csr_array:
+    counts = sparse.csr_array(matrix, dtype=np.float64, copy=True)
+    if counts.ndim != 2:
+        raise ValueError(f"a count matrix has two axes, documents and words, not {counts.ndim}")
+    counts.sum_duplicates()
+    values = counts.data
+    bad = values[~((values >= 0) & (values <= MAX_COUNT) & (values == np.floor(values)))]
+    if bad.size:
+        raise ValueError(
+            f"counts must be whole numbers from 0 to {MAX_COUNT:,}, but the matrix holds {bad[0]}; "
+            "weights such as TF-IDF are not counts"
+        )
+    counts.eliminate_zeros()
+    return counts.astype(np.int32)

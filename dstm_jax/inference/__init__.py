@@ -1,0 +1,1 @@
+"""How the posterior is computed: the start, the block engine and its schedule."""

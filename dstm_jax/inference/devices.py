@@ -1,0 +1,125 @@
+"""Blocks dealt out to devices, and the loop that runs a step over them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Int, PyTree
+from scipy import sparse
+
+from dstm_jax.corpus.blocks import Block, BlockShape, pack, power_of_two
+
+AXIS = "documents"
+SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
+
+# XLA's own CPU loops run these small reductions up to twice as fast as the YNNPACK library.
+CPU_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_prefer_vector_width": 512}
+jit = partial(jax.jit, compiler_options=CPU_OPTIONS)
+
+# (shared, carry, block, the block's slice of `kept`) -> (carry, its new slice)
+Step = Callable[[PyTree, PyTree, Block, PyTree], tuple[PyTree, PyTree]]
+
+
+class Stack(NamedTuple):
+    """The work of one call: a fixed number of blocks on each device, of which some are filled."""
+
+    blocks: Block  # with the leading axes (devices, depth)
+    filled: Int[Array, " devices"]
+    documents: Int[np.ndarray, "devices depth rows"]  # each slot's row in the corpus, or -1
+
+
+def make_mesh(devices: Sequence[jax.Device] | None) -> Mesh:
+    if devices is None:
+        devices = jax.local_devices()
+    listed = isinstance(devices, Sequence) and all(isinstance(d, jax.Device) for d in devices)
+    if not (listed and 0 < len(devices) == len(set(devices))):
+        raise ValueError(f"devices must be a list of distinct JAX devices, not {devices!r}")
+    return Mesh(np.array(devices), (AXIS,))
+
+
+def share(mesh: Mesh, tree: PyTree) -> PyTree:
+    """Copy to every device."""
+    return jax.device_put(tree, NamedSharding(mesh, SHARED))
+
+
+def zeros(mesh: Mesh, *shape: int) -> Array:
+    """An array of this shape on each device."""
+    return jax.device_put(np.zeros((mesh.size, *shape), np.float32), NamedSharding(mesh, SPLIT))
+
+
+def deal(
+    mesh: Mesh,
+    counts: sparse.csr_array,
+    rows: Int[np.ndarray, " chosen"],
+    n_topics: int,
+    short: bool,
+) -> Iterator[Stack]:
+    """The chosen rows as stacks. A document's block shape depends on that document alone."""
+    # A CPU wants blocks that fit its cache, and an accelerator wants few and large ones.
+    cells, depth = (2**17, 8) if mesh.devices.flat[0].platform == "cpu" else (2**24, 1)
+    width = 4 if short else 16
+    height = max(power_of_two(cells / (width * max(n_topics, 16))) // 2, 256)
+    needed = np.diff(counts.indptr)[rows] / width
+    while len(rows):
+        fits = needed <= height
+        if fits.any():
+            packed = pack(counts[rows[fits]], BlockShape(width, height))
+            yield from _stacks(mesh, *packed, rows[fits], depth)
+        rows, needed, height, depth = rows[~fits], needed[~fits], height * 4, max(depth // 4, 1)
+
+
+def _stacks(
+    mesh: Mesh,
+    blocks: Block,
+    firsts: Int[np.ndarray, " blocks+1"],
+    rows: Int[np.ndarray, " documents"],
+    depth: int,
+) -> Iterator[Stack]:
+    documents = np.full(blocks.owners.shape, -1)
+    documents[np.arange(documents.shape[1]) < np.diff(firsts)[:, None]] = rows
+    size = mesh.size * depth
+
+    def dealt(array: np.ndarray, start: int, padding: int = 0) -> np.ndarray:
+        part = array[start : start + size]
+        stack = np.full((size, *array.shape[1:]), padding, array.dtype)
+        stack[: len(part)] = part
+        return stack.reshape(depth, mesh.size, *array.shape[1:]).swapaxes(0, 1)
+
+    for start in range(0, len(documents), size):
+        slots = dealt(documents, start, padding=-1)
+        filled = (slots[:, :, 0] >= 0).sum(1, dtype=np.int32)
+        work = jax.tree.map(partial(dealt, start=start), blocks), filled
+        on_devices, filled = jax.device_put(work, NamedSharding(mesh, SPLIT))
+        yield Stack(on_devices, filled, slots)
+
+
+def run(
+    step: Step, mesh: Mesh, shared: PyTree, carry: PyTree, stack: Stack, kept: PyTree
+) -> tuple[PyTree, PyTree]:
+    """Run `step` over a stack. Each device has its own `carry`; it and `kept` are used up."""
+    return program(step, mesh)(shared, carry, stack.blocks, stack.filled, kept)
+
+
+@cache
+def program(step: Step, mesh: Mesh) -> Any:
+    def on_device(shared: PyTree, *split: PyTree) -> tuple[PyTree, PyTree]:
+        carry, blocks, filled, kept = _at(split, 0)
+
+        def visit(index: Int[Array, ""], state: PyTree) -> PyTree:
+            carry, kept = state
+            carry, new = step(shared, carry, _at(blocks, index), _at(kept, index))
+            return carry, jax.tree.map(lambda old, new: old.at[index].set(new), kept, new)
+
+        result = jax.lax.fori_loop(0, filled, visit, (carry, kept))
+        return jax.tree.map(lambda leaf: leaf[None], result)
+
+    specs = (SHARED, SPLIT, SPLIT, SPLIT, SPLIT)
+    sharded = jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=SPLIT)
+    return jit(sharded, donate_argnums=(1, 4))
+
+
+def _at(tree: PyTree, index: Int[Array, ""] | int) -> PyTree:
+    return jax.tree.map(lambda leaf: leaf[index], tree)

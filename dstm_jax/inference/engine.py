@@ -1,0 +1,71 @@
+"""The block update, and the passes over a corpus that call it."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from dstm_jax.corpus.blocks import Block
+from dstm_jax.inference.devices import jit
+from dstm_jax.inference.rules.base import Memory, Posterior, Rule, damped, occupancy
+from dstm_jax.inference.topics import Topics
+from dstm_jax.models.prior import Prior
+
+# Inner iterations of a token rule: with a memory to start from, and without.
+STORED_ROUNDS, RECOMPUTED_ROUNDS = 1, 5
+
+
+def update_block(
+    rule: Rule, topics: Topics, block: Block, memory: Memory | None, rounds: int
+) -> Posterior:
+    """The one update. With a memory it is true CVB0: a token does not count as its own evidence."""
+    if memory is None:
+        evidence = topics.evidence(block)
+    else:
+        evidence = topics.evidence_without(block, memory.responsibilities, rule.whole_documents)
+    return rule.update(block, evidence, memory, rounds)
+
+
+class Tally(NamedTuple):
+    """What a sweep adds up, on each device apart."""
+
+    counts: Float[Array, "*devices padded topics"]
+    sizes: Float[Array, "*devices topics"]
+    log_likelihood: Float[Array, "*devices"]
+
+
+def sweep_step(
+    shared: tuple[Rule, Topics, float], tally: Tally, block: Block, memory: Memory | None
+) -> tuple[Tally, Memory | None]:
+    """Update a block and add it to the tally. Old responsibilities keep the weight `inertia`."""
+    rule, topics, inertia = shared
+    rounds = RECOMPUTED_ROUNDS if memory is None else STORED_ROUNDS
+    responsibilities, shares, selectors, log_likelihood = update_block(
+        rule, topics, block, memory, rounds
+    )
+    if memory is not None:
+        responsibilities = damped(memory.responsibilities, responsibilities, inertia)
+        memory = Memory(responsibilities, selectors if rule.keeps_selectors else None)
+    real = block.lengths > 0
+    tally = Tally(
+        add_by_word(tally.counts, block, responsibilities),
+        tally.sizes + jnp.where(real[:, None], shares, 0).sum(0),
+        tally.log_likelihood + jnp.where(real, log_likelihood, 0).sum(),
+    )
+    return tally, memory
+
+
+def add_by_word(
+    table: Float[Array, "padded topics"], block: Block, values: Float[Array, "width rows topics"]
+) -> Float[Array, "padded topics"]:
+    return table.at[block.words].add(
+        values * block.counts[..., None], mode="promise_in_bounds", wrap_negative_indices=False
+    )
+
+
+@partial(jit, static_argnums=2)
+def refresh(prior: Prior, tally: Tally, n_words: int) -> Topics:
+    """The topics that the next sweep reads."""
+    counts = tally.counts.sum(0)[:n_words].T
+    return Topics.smoothed(prior.learn(counts, occupancy(counts)), counts, tally.sizes.sum(0))

@@ -1,0 +1,37 @@
+"""The updates of a block of documents, and which prior gets which."""
+
+import dataclasses
+from functools import singledispatch
+
+from dstm_jax.inference.rules.base import Rule
+from dstm_jax.inference.rules.mixture import MixtureRule
+from dstm_jax.inference.rules.sets import SetRule
+from dstm_jax.inference.rules.tokens import PaperRule, TokenRule
+from dstm_jax.models.one_topic import OneTopicPrior
+from dstm_jax.models.printed import PrintedPrior
+from dstm_jax.models.prior import Prior
+from dstm_jax.models.spike_slab import SpikeSlabPrior
+
+
+@singledispatch
+def rule_for(prior: Prior, n_topics: int, short: bool) -> Rule:
+    """The update for short or for long documents. Register a prior here to replace its update."""
+    return TokenRule(prior.for_documents(n_topics))
+
+
+@rule_for.register
+def _spike_slab(prior: SpikeSlabPrior, n_topics: int, short: bool) -> Rule:
+    cap = prior.cap(short)
+    if cap and (prior.rule == "sets" or (prior.rule == "auto" and cap <= prior.candidates)):
+        return SetRule.of(prior, n_topics, cap)
+    return TokenRule(dataclasses.replace(prior, max_topics=cap).for_documents(n_topics))
+
+
+@rule_for.register
+def _printed(prior: PrintedPrior, n_topics: int, short: bool) -> Rule:
+    return PaperRule(prior)
+
+
+@rule_for.register
+def _one_topic(prior: OneTopicPrior, n_topics: int, short: bool) -> Rule:
+    return MixtureRule(prior.smoothing)

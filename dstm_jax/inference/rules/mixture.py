@@ -1,0 +1,50 @@
+"""Updates that give each document one topic."""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+
+from dstm_jax.corpus.blocks import Block
+from dstm_jax.inference.rules.base import Documents, Evidence, Memory, Posterior, Rule, normalised
+from dstm_jax.models.special import log_rising
+
+
+class MixtureRule(Rule):
+    """CVB0 for the collapsed mixture of unigrams."""
+
+    smoothing: float
+    whole_documents: ClassVar[bool] = True
+
+    def update(
+        self, block: Block, evidence: Evidence, memory: Memory | None, rounds: int
+    ) -> Posterior:
+        lengths, counts = block.lengths[:, None], block.counts[..., None]
+        sizes = evidence.sizes
+        if memory is not None:
+            own = block.sum_tokens(memory.responsibilities) / jnp.maximum(lengths, 1)
+            sizes = jnp.maximum(sizes - own, 0)
+        # Rows repeat their document's totals, so both rising factorials are sums over tokens.
+        words = log_rising(evidence.weights, counts) / jnp.maximum(counts, 1)
+        row_lengths = jnp.maximum(block.spread(lengths), 1)
+        totals = log_rising(evidence.totals, row_lengths) / row_lengths
+        log_prior = jnp.log(normalised(sizes + self.smoothing))
+        return _choose(block, log_prior + block.sum_tokens(words - totals))
+
+
+class ClusterRule(Rule):
+    """Soft clustering with equally likely topics: the cheap update of the warm-up."""
+
+    whole_documents: ClassVar[bool] = True
+
+    def update(
+        self, block: Block, evidence: Evidence, memory: Memory | None, rounds: int
+    ) -> Posterior:
+        log_prior = -jnp.log(len(evidence.sizes))
+        return _choose(block, log_prior + block.sum_tokens(jnp.log(evidence.chances)))
+
+
+def _choose(block: Block, log_joint: Documents) -> Posterior:
+    shares = jax.nn.softmax(log_joint)
+    responsibilities = jnp.broadcast_to(block.spread(shares), (*block.words.shape, shares.shape[1]))
+    return Posterior(responsibilities, shares, None, jax.nn.logsumexp(log_joint, axis=1))

@@ -1,0 +1,88 @@
+"""CVB0 token by token."""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+
+from dstm_jax.corpus.blocks import Block
+from dstm_jax.inference.rules.base import (
+    TINY,
+    Documents,
+    Entries,
+    Evidence,
+    Memory,
+    Posterior,
+    Rule,
+    damped,
+    log_vacancy,
+    normalised,
+    occupancy,
+)
+from dstm_jax.models.printed import PrintedPrior
+from dstm_jax.models.prior import Prior, Table
+
+
+class TokenRule(Rule):
+    """A token's topic has weight (count + pseudo-count in its document) x (chance of its word)."""
+
+    prior: Prior
+
+    def update(
+        self, block: Block, evidence: Evidence, memory: Memory | None, rounds: int
+    ) -> Posterior:
+        chances = evidence.chances
+
+        def refine(state: Memory) -> tuple[Memory, Documents]:
+            old = state.responsibilities
+            counts = block.sum_tokens(old)
+            selectors = self._reselect(counts, state.selectors)
+            others = jnp.maximum(block.spread(counts) - old, 0)
+            selected = None if selectors is None else block.spread(selectors)
+            weights = others + self._pseudo_counts(others, occupancy(others), selected)
+            joint = weights * chances
+            likelihood = joint.sum(-1, keepdims=True) / weights.sum(-1, keepdims=True)
+            new = Memory(normalised(joint), selectors)
+            return new, block.sum_tokens(jnp.log(jnp.maximum(likelihood, TINY)))[:, 0]
+
+        def approach(_: int, state: Memory) -> Memory:
+            (responsibilities, selectors), _likelihood = refine(state)
+            return Memory(damped(state.responsibilities, responsibilities), selectors)
+
+        state = self._starting(chances, memory)
+        if rounds > 1:
+            state = jax.lax.fori_loop(1, rounds, approach, state)
+        (responsibilities, selectors), log_likelihood = refine(state)
+
+        counts = block.sum_tokens(responsibilities)
+        occupied = 1 - jnp.exp(block.sum_tokens(log_vacancy(responsibilities)))
+        shares = normalised(counts + self._pseudo_counts(counts, occupied, selectors))
+        if selectors is None:
+            selectors = self.prior.selectors(counts, occupied)
+        return Posterior(responsibilities, shares, selectors, log_likelihood)
+
+    def _starting(self, chances: Entries, memory: Memory | None) -> Memory:
+        fresh = Memory(normalised(chances), chances[0] * 0 + 0.5 if self.keeps_selectors else None)
+        if memory is None:
+            return fresh
+        return jax.tree.map(
+            lambda kept, new: jnp.where(kept.sum(-1, keepdims=True) > 0, kept, new), memory, fresh
+        )
+
+    def _reselect(self, counts: Documents, selectors: Documents | None) -> Documents | None:
+        return None
+
+    def _pseudo_counts(self, counts: Table, occupied: Table, selectors: Table | None) -> Table:
+        summary = self.prior.summarise(counts, occupied) if selectors is None else selectors
+        return self.prior.pseudo_counts(summary, counts, occupied)
+
+
+class PaperRule(TokenRule):
+    """Equation 1 of Lin et al. (2014), then equation 3, with selectors that start at one half."""
+
+    prior: PrintedPrior
+    keeps_selectors: ClassVar[bool] = True
+
+    def _reselect(self, counts: Documents, selectors: Documents | None) -> Documents | None:
+        assert selectors is not None
+        return jnp.maximum(self.prior.reselect(counts, selectors), TINY)

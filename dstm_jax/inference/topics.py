@@ -1,0 +1,75 @@
+"""The word side of the state: the table that every block reads."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from dstm_jax.corpus.blocks import Block, power_of_two, take
+from dstm_jax.inference.rules.base import TINY, Entries, Evidence, occupancy
+from dstm_jax.models.prior import Prior, Summary
+
+
+def padded_size(n_words: int) -> int:
+    """Tables have one of few heights, so that compiled programs serve other corpora too."""
+    return max(power_of_two(n_words), 1024)
+
+
+class Topics(NamedTuple):
+    """Expected counts and their smoothing. Words come first, because blocks gather by word."""
+
+    weights: Float[Array, "padded topics"]  # counts plus pseudo-counts
+    totals: Float[Array, " topics"]
+    sizes: Float[Array, " topics"]  # expected numbers of documents
+    # The rest serves to leave tokens out.
+    counts: Float[Array, "padded topics"] | None = None
+    prior: Prior | None = None
+    summary: Summary = None
+
+    @classmethod
+    def smoothed(
+        cls, prior: Prior, counts: Float[Array, "topics words"], sizes: Float[Array, " topics"]
+    ) -> Self:
+        occupied = occupancy(counts)
+        summary = prior.summarise(counts, occupied)
+        weights = counts + prior.pseudo_counts(summary, counts, occupied)
+        summary = jax.tree.map(_by_word, summary)
+        return cls(_by_word(weights), weights.sum(1), sizes, _by_word(counts), prior, summary)
+
+    @classmethod
+    def fixed(
+        cls, weights: Float[np.ndarray, "topics words"], sizes: Float[np.ndarray, " topics"]
+    ) -> Self:
+        """Topics for documents that are not among their counts."""
+        table = np.pad(weights.T, ((0, padded_size(weights.shape[1]) - weights.shape[1]), (0, 0)))
+        arrays = table, weights.sum(1, dtype=np.float64), sizes
+        return cls(*(array.astype(np.float32) for array in arrays))
+
+    def evidence(self, block: Block) -> Evidence:
+        return Evidence(take(self.weights, block.words), self.totals, self.sizes)
+
+    def evidence_without(self, block: Block, own: Entries, whole_documents: bool) -> Evidence:
+        """The evidence less each token's `own` responsibilities, or those of its whole document."""
+        assert self.counts is not None
+        assert self.prior is not None
+        own_total = own
+        if whole_documents:
+            own, own_total = own * block.counts[..., None], block.spread(block.sum_tokens(own))
+        counts = jnp.maximum(take(self.counts, block.words) - own, 0)
+        summary = jax.tree.map(
+            lambda leaf: leaf[0] if len(leaf) == 1 else take(leaf, block.words), self.summary
+        )
+        weights = counts + self.prior.pseudo_counts(summary, counts, occupancy(counts))
+        # Rounding must not take away a topic's pseudo-counts along with its only document.
+        totals = jnp.maximum(self.totals - own_total, self.totals * 1e-6 + TINY)
+        return Evidence(weights, totals, self.sizes)
+
+
+def _by_word(table: Float[Array, "#topics #words"]) -> Float[Array, "#padded #topics"]:
+    table = jnp.atleast_2d(table)
+    n_words = table.shape[1]
+    if n_words == 1:
+        return table.T
+    return jnp.pad(table.T, ((0, padded_size(n_words) - n_words), (0, 0)))

@@ -1,0 +1,1 @@
+"""What is believed: priors and their NumPyro declarations."""

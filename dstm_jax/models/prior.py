@@ -1,0 +1,79 @@
+"""The interface through which engines know a prior."""
+
+import dataclasses
+from typing import Any, Self, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PyTree
+
+Table = Float[Array, "*rows size"]
+Summary = PyTree[Float[ArrayLike, "*#rows #size"]]
+
+
+def static(default: Any) -> Any:
+    """A field that shapes the computation, so that a new value compiles anew."""
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+@dataclass_transform(frozen_default=True)
+class Tree:
+    """A subclass is a frozen dataclass and a JAX pytree; its fields are leaves unless `static`."""
+
+    def __init_subclass__(cls) -> None:
+        jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
+
+
+class Prior(Tree):
+    """A distribution over the rows of a table, each row a probability vector.
+
+    As a document prior, a row is a document and its cells are topics. As a word prior, a row is
+    a topic and its cells are words. A plain Dirichlet needs only `concentration`.
+    """
+
+    def concentration(self) -> Float[ArrayLike, "#rows #size"]:
+        raise NotImplementedError(f"{type(self).__name__} must define concentration()")
+
+    def declare(
+        self, rows: int, size: int, lengths: Int[ArrayLike, " rows"] | None = None
+    ) -> Float[Array, "rows size"]:
+        """NumPyro sample sites that end in each row's Dirichlet concentration.
+
+        `lengths` holds the documents' numbers of tokens, and is None on the word side.
+        """
+        return jnp.broadcast_to(self.concentration(), (rows, size))
+
+    def summarise(self, counts: Table, occupied: Table) -> Summary:
+        """What `pseudo_counts` must know of whole rows, as arrays that broadcast to the table.
+
+        `occupied` is the chance that a cell holds at least one token.
+        """
+        return self.concentration()
+
+    def pseudo_counts(
+        self, summary: Summary, counts: Table, occupied: Table
+    ) -> Float[Array, "..."]:
+        """What to add to `counts` so that they are proportional to a next token's chances.
+
+        This works cell by cell: engines pass any cells, in any layout, with `summary` to match.
+        """
+        return jnp.asarray(summary)
+
+    def selectors(self, counts: Table, occupied: Table) -> Table | None:
+        """The chance that each cell is selected, for a prior that selects."""
+        return None
+
+    def learn(self, counts: Table, occupied: Table) -> Self:
+        """The word prior for the next sweep."""
+        return self
+
+    def for_documents(self, n_topics: int) -> Self:
+        """This prior, ready to serve as the document prior."""
+        return self
+
+    def for_words(self, vocabulary: list[str]) -> Self:
+        """This prior, ready to serve as the word prior."""
+        return self
+
+    def check(self, side: str, size: int) -> None:
+        """Raise a ValueError for a bad setting. `side` is "doc" or "word"."""

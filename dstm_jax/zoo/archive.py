@@ -1,0 +1,161 @@
+"""The model file: a NumPy .npz archive of plain arrays, one of which holds JSON.
+
+docs/file-format.md describes it. A change to what is written needs a new FORMAT_VERSION.
+"""
+
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from dstm_jax.corpus.tokenizer import Tokenizer
+from dstm_jax.files import FilePath, replacing
+from dstm_jax.inference.fitting import Fit, Sweep
+from dstm_jax.models.dirichlet import DirichletPrior
+from dstm_jax.models.one_topic import OneTopicPrior
+from dstm_jax.models.printed import PrintedPrior
+from dstm_jax.models.prior import Prior
+from dstm_jax.models.spike_slab import SpikeSlabPrior
+from dstm_jax.zoo.fitted import Fitted
+
+FORMAT_VERSION = 1
+PRIORS = {
+    prior.__name__: prior for prior in (DirichletPrior, OneTopicPrior, PrintedPrior, SpikeSlabPrior)
+}
+
+Arrays = dict[str, np.ndarray]
+
+
+def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: Fitted) -> None:
+    fit, tokenizer = fitted.fit, fitted.tokenizer
+    arrays = {"counts": fit.counts, "weights": fit.weights, "sizes": fit.sizes}
+    arrays |= {f"results.{name}": array for name, array in fitted.results.items()}
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if isinstance(value, np.ndarray | jax.Array):
+            arrays[name := f"values.{len(arrays)}"] = np.asarray(value)
+            return {"$array": name}
+        if type(value) in PRIORS.values():
+            return {"$prior": type(value).__name__, **vars(value)}
+        if isinstance(value, Prior):
+            return {"$custom": type(value).__name__}
+        raise TypeError(f"cannot save a setting of type {type(value).__name__}")
+
+    description = {
+        "format_version": FORMAT_VERSION,
+        "model": kind,
+        "settings": settings,
+        "doc_prior": fitted.doc_prior,
+        "word_prior": fit.word_prior,
+        "vocabulary": fitted.vocabulary,
+        "tokenizer": tokenizer
+        and {
+            "stop_words": sorted(tokenizer.stop_words),
+            "lowercase": tokenizer.lowercase,
+            "pattern": tokenizer.pattern,
+            "custom": tokenizer.function is not None,
+        },
+        "text_column": fitted.text_column,
+        "seed": fitted.seed,
+        "history": fit.history,
+        "converged": fit.converged,
+        "stored": fit.stored,
+    }
+    text = json.dumps(description, default=encode)
+    arrays["description"] = np.frombuffer(text.encode(), np.uint8)
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+class Unloadable(ValueError):
+    """A sound file that cannot be opened as asked."""
+
+
+def read_archive(
+    path: FilePath, tokenizer: Callable[[str], Iterable[str]] | None, doc_prior: Prior | None
+) -> tuple[str, dict[str, Any], Fitted]:
+    """The model's kind, settings and state, with the code that the file cannot hold put back."""
+    with Path(path).open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                return _parse(dict(archive), tokenizer, doc_prior)
+        except Unloadable:
+            raise
+        except Exception as error:
+            raise ValueError(f"{path} is damaged, or is not a dstm-jax model") from error
+
+
+def _parse(
+    arrays: Arrays, function: Callable[[str], Iterable[str]] | None, doc_prior: Prior | None
+) -> tuple[str, dict[str, Any], Fitted]:
+    text = arrays["description"].tobytes()
+    if (version := json.loads(text)["format_version"]) > FORMAT_VERSION:
+        raise Unloadable(
+            f"the model has format version {version}, and this dstm-jax reads up to "
+            f"{FORMAT_VERSION}; upgrade dstm-jax"
+        )
+
+    def decode(fields: dict[str, Any]) -> Any:
+        if "$array" in fields:
+            return arrays[fields["$array"]]
+        if "$prior" in fields:
+            return PRIORS[fields.pop("$prior")](**_with_tuples(fields))
+        return fields
+
+    saved = json.loads(text, object_hook=decode)
+    counts, weights, sizes = arrays["counts"], arrays["weights"], arrays["sizes"]
+    n_words = len(saved["vocabulary"] or weights[0])
+    if not (counts.shape == weights.shape == (len(sizes), n_words) and np.isfinite(weights).all()):
+        raise ValueError("the tables do not match")
+
+    settings = _with_tuples(saved["settings"])
+    if not isinstance(saved["word_prior"], Prior):
+        # Its pseudo-counts are all that a fitted model needs of a word prior.
+        stand_in = DirichletPrior(np.maximum(weights - counts, 1e-12))
+        saved["word_prior"] = settings["word_prior"] = stand_in
+    if not isinstance(saved["doc_prior"], Prior):
+        name = saved["doc_prior"]["$custom"]
+        if type(doc_prior).__name__ != name:
+            raise Unloadable(f"the model has your own prior: pass doc_prior={name}(...) to load")
+        saved["doc_prior"] = settings["doc_prior"] = doc_prior
+    elif doc_prior is not None:
+        raise Unloadable("the model's document prior is in its file: leave doc_prior out")
+
+    history = [Sweep(*sweep) for sweep in saved["history"]]
+    fit = Fit(
+        counts, weights, sizes, saved["word_prior"], history, saved["converged"], saved["stored"]
+    )
+    results = {name[8:]: array for name, array in arrays.items() if name.startswith("results.")}
+    tokenizer = _tokenizer(saved["tokenizer"], function)
+    fitted = Fitted(
+        fit,
+        saved["doc_prior"],
+        saved["vocabulary"],
+        tokenizer,
+        saved["text_column"],
+        saved["seed"],
+        results,
+    )
+    return saved["model"], settings, fitted
+
+
+def _tokenizer(
+    saved: dict[str, Any] | None, function: Callable[[str], Iterable[str]] | None
+) -> Tokenizer | None:
+    custom = saved is not None and saved["custom"]
+    if custom and function is None:
+        raise Unloadable("the model has your own tokeniser: pass it to load as tokenizer=")
+    if function is not None and not custom:
+        raise Unloadable("the model was not fitted with a tokeniser function: leave tokenizer out")
+    if saved is None:
+        return None
+    return Tokenizer(frozenset(saved["stop_words"]), saved["lowercase"], saved["pattern"], function)
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

@@ -1,0 +1,260 @@
+"""The scikit-learn estimator that every model shares."""
+
+import secrets
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from tqdm import tqdm
+
+from dstm_jax.checks import check_choice, check_positive, check_whole
+from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.evaluation.completion import perplexity
+from dstm_jax.files import FilePath
+from dstm_jax.inference.devices import make_mesh
+from dstm_jax.inference.fitting import Schedule, Sweep, fit
+from dstm_jax.inference.fold_in import FoldIn
+from dstm_jax.inference.topics import Topics
+from dstm_jax.models.prior import Prior
+from dstm_jax.zoo.archive import write_archive
+from dstm_jax.zoo.fitted import Fitted, column_names
+
+if TYPE_CHECKING:
+    from dstm_jax.models.program import Program
+
+MAX_TOPICS = 2048
+MAX_TABLE_CELLS = 2**27  # topics times words
+
+
+@dataclass(eq=False, repr=False)
+class Estimator(TransformerMixin, BaseEstimator):
+    """A topic model made of a document prior and a word prior.
+
+    Documents may be a `Corpus`, strings, lists of tokens or a count matrix. Settings that all
+    models share:
+
+    - `max_sweeps`: the most passes over the corpus, warm-up included.
+    - `tolerance`: stop when the log-likelihood per token moves less than this over two sweeps.
+    - `store_responsibilities`: True for true CVB0, False to save memory, None to choose by size.
+    - `devices`: the JAX devices to use; all local ones by default.
+    - `random_state`: a seed, or None for a fresh one, which is kept as `seed_`.
+    - `progress`: show a bar on standard error; by default, if that is a terminal.
+    """
+
+    n_topics: int = 10
+    _: KW_ONLY
+    engine: str = "cvb0"
+    max_sweeps: int = 200
+    tolerance: float = 0.01
+    store_responsibilities: bool | None = None
+    devices: Sequence[jax.Device] | None = None
+    random_state: int | np.random.RandomState | np.random.Generator | None = None
+    progress: bool | None = None
+
+    kind: ClassVar[str]  # its name in saved files and on the command line
+
+    def priors(self) -> tuple[Prior, Prior]:
+        """The document prior and the word prior that the settings describe."""
+        raise NotImplementedError
+
+    def program(self, vocabulary: Sequence[str]) -> "Program":
+        """The model as a NumPyro program over these words. It need not be fitted."""
+        from dstm_jax.models.program import Program
+
+        return Program(*self._checked_priors(list(vocabulary)), self.n_topics, len(vocabulary))
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        schedule, seed, mesh = self._schedule(), _seed(self.random_state), make_mesh(self.devices)
+        corpus = _with_words(Corpus.of(X))
+        priors = self._checked_priors(column_names(corpus.vocabulary, corpus.n_words))
+
+        hidden = None if self.progress is None else not self.progress
+        with tqdm(total=self.max_sweeps, unit="sweep", leave=False, disable=hidden) as bar:
+
+            def report(sweep: Sweep) -> None:
+                bar.set_description(f"{sweep.phase}, {sweep.log_likelihood:.3f}", refresh=False)
+                bar.update()
+
+            rng = np.random.default_rng(seed)
+            result = fit(corpus.counts, *priors, int(self.n_topics), schedule, rng, mesh, report)
+
+        if not result.converged:
+            message = f"the fit had not settled after {self.max_sweeps} sweeps; raise max_sweeps"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        settings = priors[0], corpus.vocabulary, corpus.tokenizer, corpus.text_column, seed
+        return self._adopt(Fitted(result, *settings, counts=corpus.counts))
+
+    def fit_transform(self, X: Any, y: None = None) -> Float[np.ndarray, "documents topics"]:
+        return self.fit(X).doc_topic_.copy()
+
+    def align(self, documents: Any) -> Corpus:
+        """The documents as the model sees them; see `.empty` and `.n_unseen` on the result."""
+        return self._fitted.align(documents)
+
+    def transform(self, X: Any) -> Float[np.ndarray, "documents topics"]:
+        """Each document's topic shares. One with no known word gets the prior's shares."""
+        return self._fold_in.documents(self.align(X).counts, "shares")
+
+    def predict(self, X: Any) -> Int[np.ndarray, " documents"]:
+        """Each document's main topic, or -1 where it has no known word."""
+        counts = self.align(X).counts
+        return main_topics(self._fold_in.documents(counts, "shares"), counts)
+
+    def score(self, X: Any, y: None = None) -> float:
+        """Held-out log-likelihood per token, by document completion; higher is better."""
+        return -float(np.log(perplexity(self, X)))
+
+    def top_words(self, n: int = 10) -> list[list[str]]:
+        """Each topic's `n` most probable words."""
+        check_whole("n", n, 1)
+        order = np.argsort(-self._fitted.fit.weights, axis=1, kind="stable")[:, :n]
+        return self.vocabulary_[order].tolist()
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array([f"topic_{k}" for k in range(len(self.topic_sizes_))], object)
+
+    def save(self, path: FilePath) -> None:
+        """Write one file that `load` opens. It holds the vocabulary, but no document's words."""
+        self._complete_results()
+        settings = self.get_params(deep=False) | {"devices": None}
+        if not isinstance(self.random_state, int | None):
+            settings["random_state"] = self.seed_
+        write_archive(path, self.kind, settings, self._fitted)
+
+    @property
+    def doc_topic_(self) -> Float[np.ndarray, "documents topics"]:
+        return self._result("doc_topic", lambda counts: self._fold_in.documents(counts, "shares"))
+
+    @property
+    def labels_(self) -> Int[np.ndarray, " documents"]:
+        return self._result("labels", lambda counts: main_topics(self.doc_topic_, counts))
+
+    @property
+    def topic_word_(self) -> Float[np.ndarray, "topics words"]:
+        weights = self._fitted.fit.weights
+        return weights / weights.sum(1, keepdims=True, dtype=np.float64)
+
+    @property
+    def vocabulary_(self) -> np.ndarray:
+        return np.array(column_names(self._fitted.vocabulary, self._fitted.n_words), object)
+
+    @property
+    def topic_sizes_(self) -> Float[np.ndarray, " topics"]:
+        """Each topic's share of the training tokens."""
+        sizes = self._fitted.fit.counts.sum(1, dtype=np.float64)
+        return sizes / sizes.sum()
+
+    @property
+    def unused_topics_(self) -> Int[np.ndarray, " unused"]:
+        """The topics that are no training document's main topic."""
+        return np.setdiff1d(np.arange(len(self.topic_sizes_)), self.labels_)
+
+    doc_prior_ = property(lambda self: self._fitted.doc_prior)
+    word_prior_ = property(lambda self: self._fitted.fit.word_prior)
+    history_ = property(lambda self: self._fitted.fit.history)
+    n_sweeps_ = property(lambda self: len(self._fitted.fit.history))
+    converged_ = property(lambda self: self._fitted.fit.converged)
+    stored_responsibilities_ = property(lambda self: self._fitted.fit.stored)
+    text_column_ = property(lambda self: self._fitted.text_column)
+    seed_ = property(lambda self: self._fitted.seed)
+
+    @property
+    def _fitted(self) -> Fitted:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self._state
+
+    @cached_property
+    def _fold_in(self) -> FoldIn:
+        topics = Topics.fixed(self._fitted.fit.weights, self._fitted.fit.sizes)
+        return FoldIn(self.doc_prior_, topics, make_mesh(self.devices))
+
+    def _adopt(self, fitted: Fitted) -> Self:
+        self._state = fitted
+        vars(self).pop("_fold_in", None)
+        return self
+
+    def _result(self, name: str, make: Callable[[sparse.csr_array], np.ndarray]) -> np.ndarray:
+        results = self._fitted.results
+        if name not in results:
+            results[name] = make(self._fitted.counts)
+        return results[name]
+
+    def _complete_results(self) -> None:
+        _ = self.doc_topic_, self.labels_
+
+    def _schedule(self) -> Schedule:
+        check_choice("engine", self.engine, ("cvb0",))
+        check_whole("max_sweeps", self.max_sweeps, 1)
+        if self.tolerance != 0:
+            check_positive("tolerance, unless 0,", self.tolerance)
+        check_choice("store_responsibilities", self.store_responsibilities, (True, False, None))
+        return Schedule(self.max_sweeps, self.tolerance, self.store_responsibilities)
+
+    def _checked_priors(self, vocabulary: list[str]) -> tuple[Prior, Prior]:
+        check_whole("n_topics", self.n_topics, 1, MAX_TOPICS)
+        if self.n_topics * len(vocabulary) > MAX_TABLE_CELLS:
+            raise ValueError(
+                f"{self.n_topics:,} topics times {len(vocabulary):,} words is past the limit of "
+                f"{MAX_TABLE_CELLS:,}; prune the vocabulary with min_documents or max_words"
+            )
+        doc_prior, word_prior = self.priors()
+        for side, prior, size in (
+            ("doc", doc_prior, self.n_topics),
+            ("word", word_prior, len(vocabulary)),
+        ):
+            if not isinstance(prior, Prior):
+                raise TypeError(
+                    f"{side}_prior must be a Prior, such as DirichletPrior(), not {prior!r}"
+                )
+            prior.check(side, size)
+        return doc_prior, word_prior.for_words(vocabulary)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in vars(self)
+
+    def __sklearn_clone__(self) -> Self:
+        """Devices cannot be copied, so a clone shares them."""
+        settings = self.get_params(deep=False)
+        devices = settings.pop("devices")
+        return type(self)(**clone(settings, safe=False), devices=devices)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Devices belong to one process, so a pickled model uses the default ones."""
+        state = super().__getstate__() | {"devices": None}
+        state.pop("_fold_in", None)
+        return state
+
+
+def main_topics(
+    shares: Float[np.ndarray, "documents topics"], counts: sparse.csr_array
+) -> Int[np.ndarray, " documents"]:
+    return np.where(np.diff(counts.indptr) > 0, shares.argmax(1), -1)
+
+
+def _with_words(corpus: Corpus) -> Corpus:
+    if not len(corpus):
+        raise ValueError("there are no documents to fit")
+    if not corpus.counts.nnz:
+        cause = ", or hold only stop_words and what token_pattern skips" if corpus.tokenizer else ""
+        raise ValueError(
+            f"there are no words to fit: all {len(corpus):,} documents are empty{cause}"
+        )
+    return corpus
+
+
+def _seed(random_state: Any) -> int:
+    if random_state is None:
+        return secrets.randbits(32)
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(4))
+    check_whole("random_state", random_state, 0)
+    return int(random_state)

@@ -1,0 +1,27 @@
+"""A saved model, back as an estimator."""
+
+from collections.abc import Callable, Iterable
+
+from dstm_jax.files import FilePath
+from dstm_jax.models.prior import Prior
+from dstm_jax.zoo.archive import read_archive
+from dstm_jax.zoo.estimator import Estimator
+from dstm_jax.zoo.models import MODELS
+
+
+def load(
+    path: FilePath,
+    *,
+    tokenizer: Callable[[str], Iterable[str]] | None = None,
+    doc_prior: Prior | None = None,
+) -> Estimator:
+    """Open a file that `save` wrote. Nothing in the file is run.
+
+    Code cannot be saved, so pass your own `tokenizer` or `doc_prior` again if the model had one.
+    """
+    kind, settings, fitted = read_archive(path, tokenizer, doc_prior)
+    if kind not in MODELS:
+        raise ValueError(f"{path} holds a {kind!r} model, which this dstm-jax lacks; upgrade it")
+    # A user's subclass opens as the model that it extends, without the settings that it added.
+    known = MODELS[kind]().get_params()
+    return MODELS[kind](**{name: settings[name] for name in known & settings.keys()})._adopt(fitted)

@@ -1,0 +1,108 @@
+"""The named models, each a choice of two priors."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from dstm_jax.checks import check_choice
+from dstm_jax.models.dirichlet import DirichletPrior
+from dstm_jax.models.one_topic import OneTopicPrior
+from dstm_jax.models.printed import PrintedPrior
+from dstm_jax.models.prior import Prior
+from dstm_jax.models.spike_slab import SpikeSlabPrior
+from dstm_jax.zoo.estimator import Estimator
+from dstm_jax.zoo.selectors import SelectingEstimator
+
+
+@dataclass(eq=False, repr=False)
+class DualSparse(SelectingEstimator):
+    """The dual-sparse topic model of Lin et al. (2014): a document selects a few topics, and a
+    topic selects some of the words.
+
+    - `doc_smoothing`, `word_smoothing`: the Dirichlet weight of a selected topic or word.
+    - `weak_smoothing`: the weight of every topic and word, selected or not.
+    - `doc_selection`, `word_selection`: the Beta priors on the rates of selection.
+    - `max_topics`: the most topics that a document may select. None is the paper's model, and
+      "auto" is 3 for documents of up to 40 tokens and None for longer ones.
+    - `rule`: "sets" sums over a document's sets of topics, and caps every document; "tokens"
+      updates token by token; "auto" is "sets" where there is a small cap and "tokens" elsewhere;
+      "paper" is the equations as printed, and has no cap.
+
+    See `Estimator` for the settings that all models share.
+    """
+
+    doc_smoothing: float = 1.0
+    word_smoothing: float = 1.0
+    weak_smoothing: float = 1e-7
+    doc_selection: tuple[float, float] = (1.0, 1.0)
+    word_selection: tuple[float, float] = (1.0, 1.0)
+    max_topics: int | Literal["auto"] | None = "auto"
+    rule: Literal["auto", "sets", "tokens", "paper"] = "auto"
+
+    kind = "dual-sparse"
+
+    def priors(self) -> tuple[Prior, Prior]:
+        check_choice("rule", self.rule, ("auto", "sets", "tokens", "paper"))
+        doc = self.doc_smoothing, self.weak_smoothing, self.doc_selection
+        word = self.word_smoothing, self.weak_smoothing, self.word_selection
+        if self.rule != "paper":
+            return SpikeSlabPrior(*doc, self.max_topics, self.rule), SpikeSlabPrior(*word)
+        if self.max_topics not in ("auto", None):
+            raise ValueError("rule='paper' has no cap, so max_topics must be 'auto' or None")
+        return PrintedPrior(*doc), PrintedPrior(*word)
+
+
+@dataclass(eq=False, repr=False)
+class LDA(Estimator):
+    """Latent Dirichlet allocation. Each smoothing is one number, or one for each topic or word.
+
+    See `Estimator` for the settings that all models share.
+    """
+
+    doc_smoothing: float = 0.1
+    word_smoothing: float = 0.05
+
+    kind = "lda"
+
+    def priors(self) -> tuple[Prior, Prior]:
+        return DirichletPrior(self.doc_smoothing), DirichletPrior(self.word_smoothing)
+
+
+@dataclass(eq=False, repr=False)
+class MixtureOfUnigrams(Estimator):
+    """One topic for each document: the model behind GSDMM. Shares are each topic's chance.
+
+    See `Estimator` for the settings that all models share.
+    """
+
+    doc_smoothing: float = 0.1
+    word_smoothing: float = 0.1
+
+    kind = "mixture"
+
+    def priors(self) -> tuple[Prior, Prior]:
+        return OneTopicPrior(self.doc_smoothing), DirichletPrior(self.word_smoothing)
+
+
+@dataclass(eq=False, repr=False)
+class TopicModel(SelectingEstimator):
+    """Any document prior with any word prior; each defaults to that of `LDA`.
+
+    See `Estimator` for the settings that all models share.
+    """
+
+    doc_prior: Prior | None = None
+    word_prior: Prior | None = None
+
+    kind = "topic-model"
+
+    def priors(self) -> tuple[Prior, Prior]:
+        doc_default, word_default = LDA().priors()
+        return (
+            doc_default if self.doc_prior is None else self.doc_prior,
+            word_default if self.word_prior is None else self.word_prior,
+        )
+
+
+MODELS: dict[str, type[Estimator]] = {
+    model.kind: model for model in (DualSparse, LDA, MixtureOfUnigrams, TopicModel)
+}

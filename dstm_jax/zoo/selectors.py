@@ -1,0 +1,85 @@
+"""What a model with spike-and-slab priors can say beyond shares."""
+
+import jax
+import numpy as np
+from jaxtyping import Float
+from scipy import sparse
+
+from dstm_jax.checks import check_whole
+from dstm_jax.models.prior import Prior
+from dstm_jax.models.spike_slab import SpikeSlabPrior
+from dstm_jax.zoo.estimator import Estimator
+
+_term_selectors = jax.jit(lambda prior, counts, occupied: prior.selectors(counts, occupied))
+
+
+class SelectingEstimator(Estimator):
+    @property
+    def topic_selectors_(self) -> Float[np.ndarray, "documents topics"]:
+        """The chance that a document selects a topic."""
+        _selecting(self.doc_prior_)
+        return self._result(
+            "topic_selectors", lambda counts: self._fold_in.documents(counts, "selectors")
+        )
+
+    @property
+    def term_selectors_(self) -> Float[np.ndarray, "topics words"]:
+        """The chance that a topic selects a word."""
+        prior = _selecting(self.word_prior_)
+
+        def make(counts: sparse.csr_array) -> np.ndarray:
+            occupied = self._fold_in.occupancy(counts)
+            return np.clip(
+                np.asarray(_term_selectors(prior, self._fitted.fit.counts, occupied)), 0, 1
+            )
+
+        return self._result("term_selectors", make)
+
+    @property
+    def doc_sparsity_(self) -> Float[np.ndarray, " documents"]:
+        """The paper's sparsity ratio: the expected share of topics that a document passes over."""
+        return _selecting(self.doc_prior_).sparsity(self.topic_selectors_)
+
+    @property
+    def topic_sparsity_(self) -> Float[np.ndarray, " topics"]:
+        """The expected share of words that a topic passes over."""
+        return _selecting(self.word_prior_).sparsity(self.term_selectors_)
+
+    def focused_topics(self) -> list[list[int]]:
+        """The topics that each document more likely selects than not, greatest share first."""
+        focused = _ranked(self.topic_selectors_, self.doc_topic_)
+        return [
+            topics.tolist() if label >= 0 else []
+            for topics, label in zip(focused, self.labels_, strict=True)
+        ]
+
+    def focused_terms(self, n: int | None = None) -> list[list[str]]:
+        """The words that each topic more likely selects than not, most probable first.
+
+        A topic selects every word that it uses, often thousands; `n` keeps the first few.
+        """
+        if n is not None:
+            check_whole("n", n, 1)
+        words = self.vocabulary_
+        return [words[ids[:n]].tolist() for ids in _ranked(self.term_selectors_, self.topic_word_)]
+
+    def _complete_results(self) -> None:
+        super()._complete_results()
+        if isinstance(self.doc_prior_, SpikeSlabPrior):
+            _ = self.topic_selectors_
+        if isinstance(self.word_prior_, SpikeSlabPrior):
+            _ = self.term_selectors_
+
+
+def _selecting(prior: Prior) -> SpikeSlabPrior:
+    if not isinstance(prior, SpikeSlabPrior):
+        raise AttributeError(f"{type(prior).__name__} has no selectors; SpikeSlabPrior does")
+    return prior
+
+
+def _ranked(
+    selectors: Float[np.ndarray, "rows size"], weights: Float[np.ndarray, "rows size"]
+) -> list[np.ndarray]:
+    rows, cells = np.nonzero(selectors > 0.5)
+    order = np.lexsort((-weights[rows, cells], rows))
+    return np.split(cells[order], np.searchsorted(rows, np.arange(1, len(selectors))))

@@ -1,0 +1,70 @@
+"""Packing, devices and the two ways of holding responsibilities."""
+
+import jax
+import numpy as np
+import pytest
+from examples import FRUIT, planted
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+import dstm_jax as dstm
+from dstm_jax.corpus.blocks import BlockShape, pack
+from dstm_jax.evaluation import nmi
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    """Short and long documents, enough for several blocks on each device."""
+    short, short_labels = planted(4, 1500, length=6, n_words=300)
+    long, long_labels = planted(4, 40, length=90, n_words=300)
+    return dstm.Corpus.from_tokens(short + long), np.r_[short_labels, long_labels]
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 3), min_size=9, max_size=9), min_size=1, max_size=30),
+    st.sampled_from([BlockShape(4, 3), BlockShape(2, 8), BlockShape(16, 2)]),
+)
+def test_packing_loses_and_moves_nothing(rows, shape):
+    blocks, firsts = pack(sparse.csr_array(rows), shape)
+    unpacked = np.zeros((len(rows), 9))
+    for first, words, counts, owners in zip(firsts[:-1], *blocks, strict=True):
+        np.add.at(unpacked, (first + owners, words), counts)
+    assert unpacked.tolist() == rows
+
+
+def test_one_device_and_two_give_the_same_model(make, mixed):
+    one, two = (make(4, devices=jax.devices()[:n]).fit(mixed[0]) for n in (1, 2))
+    np.testing.assert_allclose(one.topic_word_, two.topic_word_, atol=1e-4)
+    np.testing.assert_allclose(one.doc_topic_, two.doc_topic_, atol=5e-3)
+
+
+@pytest.mark.parametrize("store", [True, False])
+def test_both_modes_find_the_topics_and_keep_every_token(make, mixed, store):
+    corpus, labels = mixed
+    model = make(4, store_responsibilities=store).fit(corpus)
+    assert model.stored_responsibilities_ is store
+    assert nmi(model.doc_topic_, labels) > 0.95
+    np.testing.assert_allclose(model._fitted.fit.counts.sum(0), corpus.counts.sum(0), rtol=1e-4)
+
+
+def test_responsibilities_are_stored_only_while_they_are_small(monkeypatch):
+    assert dstm.LDA(2).fit(FRUIT).stored_responsibilities_
+    monkeypatch.setattr("dstm_jax.inference.fitting.MAX_STORED_CELLS", 100)
+    assert not dstm.LDA(2).fit(FRUIT).stored_responsibilities_
+
+
+def test_other_data_and_settings_compile_nothing_new(caplog):
+    dstm.DualSparse(2, random_state=0).fit(FRUIT).transform(["plum"])
+    with jax.log_compiles():
+        model = dstm.DualSparse(2, word_smoothing=0.5, random_state=1).fit(FRUIT * 300)
+        model.transform(["plum nut", "fig " * 30])
+        assert "Compiling" not in caplog.text
+        jax.jit(lambda x: x + 1)(1)
+        assert "Compiling" in caplog.text
+
+
+def test_fits_work_when_the_user_has_turned_on_float64(make):
+    with jax.enable_x64(True):
+        labels = make().fit([*FRUIT, "plum " * 50]).labels_
+    assert labels[0] == labels[-1] != labels[20]

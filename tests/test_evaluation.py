@@ -1,0 +1,73 @@
+import math
+from itertools import combinations
+
+import numpy as np
+import pytest
+from examples import FRUIT, planted
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dstm_jax as dstm
+from dstm_jax.evaluation import diversity, few_label_accuracy, nmi, npmi
+
+LETTERS = [list(text) for text in ("abc", "ab", "acd", "bc", "de", "abce", "")]
+
+
+def test_npmi_of_known_cases():
+    scores = npmi([list("abc"), list("cea"), list("abd")], LETTERS)
+    np.testing.assert_allclose(scores, [0.169925, -0.050397, -0.330211], atol=1e-6)
+    assert npmi([list("abc")], LETTERS)[0] == scores[0]
+    assert npmi([list("ab")], [list("ab"), list("bac")])[0] == 1
+
+
+def test_npmi_reports_an_absent_word():
+    with pytest.warns(UserWarning, match="zorp"):
+        assert npmi([["plum", "pear", "zorp"]], FRUIT)[0] == pytest.approx(1 / 3)
+
+
+@given(st.lists(st.lists(st.sampled_from("abcde"), min_size=1), max_size=12))
+def test_npmi_equals_a_count_by_hand(documents):
+    documents = [*documents, *map(list, "abcde")]
+
+    def bits(*words):
+        return -math.log2(sum(set(words) <= set(d) for d in documents) / len(documents) or 1)
+
+    scores = [
+        (bits(a) + bits(b)) / bits(a, b) - 1 if bits(a, b) else -1
+        for a, b in combinations("abcd", 2)
+    ]
+    assert npmi([list("abcd")], documents)[0] == pytest.approx(np.mean(scores))
+
+
+def test_diversity():
+    assert diversity([["a", "b"], ["b", "c"]]) == 0.75
+
+
+def test_perplexity_does_not_punish_topics_or_size(make):
+    one, two = (make(n).fit(FRUIT) for n in (1, 2))
+    assert dstm.perplexity(one, FRUIT) == pytest.approx(6, rel=1e-4)
+    assert 3 <= dstm.perplexity(two, FRUIT) < 4.5
+    assert dstm.perplexity(two, FRUIT * 2) == pytest.approx(dstm.perplexity(two, FRUIT), rel=0.01)
+    assert dstm.perplexity(two, [f"{text} zorp" for text in FRUIT]) == dstm.perplexity(two, FRUIT)
+
+
+def test_perplexity_never_scores_the_words_that_it_saw():
+    model = dstm.MixtureOfUnigrams(2, random_state=0).fit(FRUIT)
+    assert dstm.perplexity(model, ["plum nut"]) > 100
+    with pytest.raises(ValueError, match="two words"):
+        dstm.perplexity(model, ["plum", "zorp zorp"])
+
+
+def test_label_scores_run_from_chance_to_one():
+    _, labels = planted(4, 500, length=1, n_words=2)
+    perfect = np.eye(4)[(labels + 1) % 4]
+    noise = np.random.default_rng(0).dirichlet(np.ones(4), len(labels))
+    names = [f"label {label}" for label in labels]
+    assert nmi(perfect, names) == pytest.approx(1)
+    assert nmi(noise, names) < 0.01
+    assert few_label_accuracy(perfect, names, share=0.02) == 1
+    assert few_label_accuracy(noise, names) == pytest.approx(0.25, abs=0.03)
+    with pytest.raises(ValueError, match="at least 2"):
+        few_label_accuracy(perfect[:50], names[:50])
+    with pytest.raises(ValueError, match="labels"):
+        nmi(perfect[:50], names)
