@@ -1,4 +1,4 @@
-"""Slow, plain answers in Python floats. They draw from urns, and share no formula with the package."""
+"""Slow, plain answers. They draw from urns, and share no formula with the package."""
 
 from itertools import product
 from math import prod

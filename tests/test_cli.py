@@ -83,7 +83,7 @@ def test_flags_reach_the_model_and_the_tokeniser():
     [
         ("fit absent.csv --topics 2", "absent.csv"),
         ("fit in.csv", "--topics"),
-        ("fit in.csv --topics many", "many"),
+        ("fit in.csv --topics many", "--topics"),
         ("fit in.csv --topics 2 --model nmf", "nmf"),
         ("fit in.csv --topics 2 --text-column body", "'subject'"),
         ("fit in.csv --topics 2 --min-documents 99", "remove all"),

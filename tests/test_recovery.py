@@ -42,8 +42,14 @@ def test_planted_topics_and_selectors_are_recovered(settings, length):
         (draw["word_prior/selected"], model.term_selectors_[order]),
     ):
         assert roc_auc_score(truth.ravel(), found.ravel()) > 0.9
+
+
+def test_term_sparsity_is_right_where_assignments_are_sure():
+    story = dstm.DualSparse(6, word_selection=(10, 70), max_topics=1)
+    model = dstm.DualSparse(6, max_topics=1, random_state=0)
+    draw, order, _ = simulate_and_fit(story, model, [15] * 2000)
     expected = 1 - draw["word_prior/selected"].mean(1)
-    np.testing.assert_allclose(model.topic_sparsity_[order], expected, atol=0.1)
+    np.testing.assert_allclose(model.topic_sparsity_[order], expected, atol=0.02)
 
 
 @pytest.mark.parametrize(

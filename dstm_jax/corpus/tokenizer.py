@@ -38,7 +38,7 @@ class Tokenizer:
     def splitter(self) -> Callable[[str], Iterable[str]]:
         """A function from a text to its tokens, stop words still among them."""
         if function := self.function:
-            return lambda text: function(_clean(text, self.lowercase))
+            return lambda text: _not_a_string(function(_clean(text, self.lowercase)))
         find = _compile(self.pattern).findall
 
         # Most pieces between spaces come again, and a look-up is far cheaper than the pattern.
@@ -65,6 +65,12 @@ def _clean(text: str, lowercase: bool) -> str:
     text = unicodedata.normalize("NFKC", html.unescape(text))
     text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").replace("\N{SOFT HYPHEN}", "")
     return text.lower() if lowercase else text
+
+
+def _not_a_string(tokens: Iterable[str]) -> Iterable[str]:
+    if isinstance(tokens, str):
+        raise TypeError("the tokenizer must return a list of tokens, not a string")
+    return tokens
 
 
 def _compile(pattern: str) -> regex.Pattern:

@@ -1,8 +1,8 @@
 """Blocks dealt out to devices, and the loop that runs a step over them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
-from typing import Any, NamedTuple
+from functools import cache, partial, wraps
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import jax
 import numpy as np
@@ -21,6 +21,8 @@ jit = partial(jax.jit, compiler_options=CPU_OPTIONS)
 
 # (shared, carry, block, the block's slice of `kept`) -> (carry, its new slice)
 Step = Callable[[PyTree, PyTree, Block, PyTree], tuple[PyTree, PyTree]]
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 class Stack(NamedTuple):
@@ -29,6 +31,17 @@ class Stack(NamedTuple):
     blocks: Block  # with the leading axes (devices, depth)
     filled: Int[Array, " devices"]
     documents: Int[np.ndarray, "devices depth rows"]  # each slot's row in the corpus, or -1
+
+
+def in_float32(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """The fast path is float32 even where the user has turned on float64, as for NumPyro."""
+
+    @wraps(function)
+    def wrapped(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with jax.enable_x64(False):
+            return function(*args, **kwargs)
+
+    return wrapped
 
 
 def make_mesh(devices: Sequence[jax.Device] | None) -> Mesh:
@@ -42,7 +55,7 @@ def make_mesh(devices: Sequence[jax.Device] | None) -> Mesh:
 
 def share(mesh: Mesh, tree: PyTree) -> PyTree:
     """Copy to every device."""
-    return jax.device_put(tree, NamedSharding(mesh, SHARED))
+    return jax.device_put(jax.device_get(tree), NamedSharding(mesh, SHARED))
 
 
 def zeros(mesh: Mesh, *shape: int) -> Array:

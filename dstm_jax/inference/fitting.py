@@ -10,7 +10,7 @@ from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Float
 from scipy import sparse
 
-from dstm_jax.inference.devices import SPLIT, Stack, deal, run, share, zeros
+from dstm_jax.inference.devices import SPLIT, Stack, deal, in_float32, run, share, zeros
 from dstm_jax.inference.engine import Tally, refresh, sweep_step
 from dstm_jax.inference.fold_in import by_length
 from dstm_jax.inference.rules import rule_for
@@ -58,6 +58,7 @@ class Work:
     memory: Memory | None
 
 
+@in_float32
 def fit(
     counts: sparse.csr_array,
     doc_prior: Prior,

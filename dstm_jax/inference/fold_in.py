@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from scipy import sparse
 
 from dstm_jax.corpus.blocks import Block
-from dstm_jax.inference.devices import Stack, deal, run, share, zeros
+from dstm_jax.inference.devices import Stack, deal, in_float32, run, share, zeros
 from dstm_jax.inference.engine import add_by_word, update_block
 from dstm_jax.inference.rules import rule_for
 from dstm_jax.inference.rules.base import Documents, Rule, log_vacancy
@@ -41,6 +41,7 @@ class FoldIn:
         self.n_topics = len(topics.sizes)
         self.rules: dict[bool, Rule] = {}
 
+    @in_float32
     def documents(
         self, counts: sparse.csr_array, what: Literal["shares", "selectors"]
     ) -> Float[np.ndarray, "documents topics"]:
@@ -53,6 +54,7 @@ class FoldIn:
             result[stack.documents[real]] = np.asarray(kept[what])[real]
         return result
 
+    @in_float32
     def occupancy(self, counts: sparse.csr_array) -> Float[np.ndarray, "topics words"]:
         """The chance that the documents put at least one token of a word in a topic."""
         vacancy = zeros(self.mesh, *self.topics.weights.shape)

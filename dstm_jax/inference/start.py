@@ -45,7 +45,7 @@ def starting_counts(
     rows = rows[: max(SAMPLE_DOCUMENTS, power_of_two(64 * n_topics))]
     rows = rows[: max(np.searchsorted(np.diff(counts.indptr)[rows].cumsum(), SAMPLE_ENTRIES), 1)]
     sample = counts[rows]
-    if min(len(rows), np.count_nonzero(totals)) < n_topics or n_topics == 1:
+    if min(len(rows), int(np.count_nonzero(totals))) < n_topics or n_topics == 1:
         return noise
 
     clusters = _cluster(_weighted(sample), n_topics, rng, device)

@@ -44,8 +44,8 @@ class Topics(NamedTuple):
     ) -> Self:
         """Topics for documents that are not among their counts."""
         table = np.pad(weights.T, ((0, padded_size(weights.shape[1]) - weights.shape[1]), (0, 0)))
-        arrays = table, weights.sum(1, dtype=np.float64), sizes
-        return cls(*(array.astype(np.float32) for array in arrays))
+        totals = weights.sum(1, dtype=np.float64)
+        return cls(*jax.tree.map(np.float32, (table, totals, sizes)))
 
     def evidence(self, block: Block) -> Evidence:
         return Evidence(take(self.weights, block.words), self.totals, self.sizes)

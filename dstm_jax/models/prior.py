@@ -1,14 +1,14 @@
 """The interface through which engines know a prior."""
 
 import dataclasses
-from typing import Any, Self, dataclass_transform
+from typing import Any, Self, TypeAlias, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
 Table = Float[Array, "*rows size"]
-Summary = PyTree[Float[ArrayLike, "*#rows #size"]]
+Summary: TypeAlias = PyTree
 
 
 def static(default: Any) -> Any:

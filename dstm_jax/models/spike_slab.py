@@ -19,7 +19,7 @@ SHORT_TEXT_TOPICS = 3
 GRID_POINTS = 256
 
 # The document side looks its sums up by length: every length to 64, then steps of 3%.
-TABLE_LENGTHS = np.concatenate([np.arange(1.0, 64), 64 * np.exp(np.arange(320) / 32)])
+TABLE_LENGTHS = np.concatenate([np.arange(1.0, 64), 64 * np.exp(np.arange(320) / 32)], dtype="f4")
 
 
 class SpikeSlabPrior(Prior):
@@ -51,10 +51,8 @@ class SpikeSlabPrior(Prior):
         if lengths is None:
             sizes = self.size_log_probs(size, None)
         else:
-            short = jnp.asarray(lengths)[:, None] <= self.short_text
-            sizes = jnp.where(
-                short, *(self.size_log_probs(size, self.cap(s)) for s in (True, False))
-            )
+            short, long = (self.size_log_probs(size, self.cap(flag)) for flag in (True, False))
+            sizes = jnp.where(jnp.asarray(lengths)[:, None] <= self.short_text, short, long)
         with numpyro.plate("rows", rows):
             selected = numpyro.sample("selected", Selection(sizes))
         return self.smoothing * selected + self.weak_smoothing
@@ -172,6 +170,6 @@ def _sum_selectors(
     nothing = jnp.where((used == 1) & (cap is None), (b + size - 1) / (a * size), 0)
     first = jnp.broadcast_to(jnp.log1p(nothing), (*climbs.shape[:-1], 1))
     log_terms = jnp.concatenate([first, climbs.cumsum(-1)], -1)
-    chances = jax.nn.softmax(log_terms + jnp.log(jnp.gradient(spare, axis=-1)))
+    chances = jax.nn.softmax(log_terms + jnp.log(jnp.asarray(jnp.gradient(spare, axis=-1))))
     selected = (chances * spare).sum(-1, keepdims=True) / jnp.maximum(size - used, 1)
     return jnp.concatenate([selected, chances[..., :1] * nothing / (1 + nothing)], -1)

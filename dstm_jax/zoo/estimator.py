@@ -179,7 +179,7 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     def _adopt(self, fitted: Fitted) -> Self:
         self._state = fitted
-        vars(self).pop("_fold_in", None)
+        self.__dict__.pop("_fold_in", None)
         return self
 
     def _result(self, name: str, make: Callable[[sparse.csr_array], np.ndarray]) -> np.ndarray:

@@ -6,11 +6,12 @@ from jaxtyping import Float
 from scipy import sparse
 
 from dstm_jax.checks import check_whole
+from dstm_jax.inference.devices import in_float32
 from dstm_jax.models.prior import Prior
 from dstm_jax.models.spike_slab import SpikeSlabPrior
 from dstm_jax.zoo.estimator import Estimator
 
-_term_selectors = jax.jit(lambda prior, counts, occupied: prior.selectors(counts, occupied))
+_term_selectors = in_float32(jax.jit(lambda prior, *tables: prior.selectors(*tables)))
 
 
 class SelectingEstimator(Estimator):

@@ -79,7 +79,7 @@ class SetRule(Rule):
 
         def by_topic(
             values: Float[Array, "... candidates"], ids: Int[Array, "rows candidates"]
-        ) -> Array:
+        ) -> Array | int:
             places = range(nodes.shape[1])
             return sum(
                 jnp.where(ids[:, i, None] == topics, values[..., i, None], 0) for i in places
