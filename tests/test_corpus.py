@@ -28,6 +28,8 @@ def bags(corpus):
         ("Ann's dog doesn\u2019t bark at l'eau", "ann dog bark l'eau"),
         ("x 2008 3.5 3d mod_rewrite _bold_", "3d mod_rewrite bold"),
         ("@ann ann@example.org (https://example.org/a?b=c) WWW.example.org rain", "rain"),
+        ("M9V)F+R0$#!@(&X:Q<=>?[]^8J4K5L6M7N8O9P0Q1R2S3T4U5V6W7X8Y9Z0A1 rain", "rain"),
+        (",".join(["fig", "nut"] * 20), "fig nut " * 20),
         ("salt &amp; pepper&nbsp;mill", "salt pepper mill"),
         ("किताब पानी", "किताब पानी"),
         ("Größe ΟΔΟΣ дом 비", "größe οδος дом 비"),

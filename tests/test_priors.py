@@ -82,7 +82,7 @@ def test_the_declaration_scores_and_draws_selectors_like_an_urn(smoothing, selec
 
 
 def test_auto_caps_short_documents_only():
-    lengths = np.repeat([40, 41], 500)
+    lengths = np.repeat([25, 26], 500)
     drawn = handlers.seed(dstm.SpikeSlabPrior().declare, 0)(1000, 10, lengths)
     short, long = np.split(np.asarray(drawn > 0.5).sum(1), 2)
     assert set(short) == {1, 2, 3}

@@ -68,6 +68,17 @@ def test_a_hundred_small_topics_are_told_apart():
     assert nmi(dstm.DualSparse(100, random_state=0).fit_transform(documents), labels) > 0.98
 
 
+def test_words_that_all_long_documents_share_get_a_topic_of_their_own():
+    documents, labels = planted(4, 60, length=50, n_words=400)
+    rng = np.random.default_rng(0)
+    for words in documents:
+        words += [f"filler{i}" for i in rng.integers(30, size=rng.integers(10, 40))]
+    model = dstm.DualSparse(5, random_state=0).fit(documents)
+    fillers = sorted(sum("filler" in word for word in words) for words in model.top_words())
+    assert fillers == [0, 0, 0, 0, 10]
+    assert nmi(model.doc_topic_, labels) > 0.95
+
+
 def test_a_few_long_documents_get_distinct_topics(make):
     documents, labels = planted(3, 2, length=300, n_words=200)
     assert nmi(make(3).fit_transform(documents), labels) == pytest.approx(1)

@@ -11,7 +11,8 @@ from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.reading import find_text_column
 from dstm_jax.files import replacing
 from dstm_jax.report.tables import topic_lines, write_documents, write_topics
-from dstm_jax.zoo.estimator import Estimator, main_topics
+from dstm_jax.zoo.estimator import Estimator
+from dstm_jax.zoo.fitted import main_topics
 from dstm_jax.zoo.loading import load
 from dstm_jax.zoo.models import MODELS
 

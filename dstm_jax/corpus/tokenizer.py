@@ -14,6 +14,7 @@ from dstm_jax.corpus.stop_words import ENGLISH_STOP_WORDS
 TOKEN_PATTERN = r"""(?x)
     (?: (?i:https?://|www\.)\S+                         # skip a link,
       | @[\w.-]+ | [\w.+-]{1,64}+@\w[\w.-]*             # a mention or an address,
+      | ^(?=(?:[a-zA-Z,;|./_-]*+[!-~]){16})[!-~]{40,}+$ # a long string of encoded data,
       | \d++(?![^\W_])                                  # a bare number
       | [a-zA-Z](?!_?[^\W_]|\+\+|\#|'(?!s\b)\w)         # and a lone letter
     )(*SKIP)(*FAIL)

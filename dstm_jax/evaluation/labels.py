@@ -1,5 +1,6 @@
 """Agreement between topic shares and labels that the fit never saw."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,12 @@ def few_label_accuracy(
         known, rest = np.split(rng.permutation(len(labels)), [n_known])
         guesses = labels[known[0]]
         if np.ptp(labels[known]):
-            classifier = LogisticRegression(C=10, max_iter=1000).fit(shares[known], labels[known])
+            with warnings.catch_warnings():
+                # Nearly as many classes as examples is the point here, not a mistake.
+                warnings.filterwarnings("ignore", "The number of unique classes")
+                classifier = LogisticRegression(C=10, max_iter=1000).fit(
+                    shares[known], labels[known]
+                )
             guesses = classifier.predict(shares[rest])
         scores.append(np.mean(guesses == labels[rest]))
     return float(np.mean(scores))

@@ -58,9 +58,14 @@ def share(mesh: Mesh, tree: PyTree) -> PyTree:
     return jax.device_put(jax.device_get(tree), NamedSharding(mesh, SHARED))
 
 
+def split(mesh: Mesh, tree: PyTree) -> PyTree:
+    """Give each device its own entry of the first axis."""
+    return jax.device_put(tree, NamedSharding(mesh, SPLIT))
+
+
 def zeros(mesh: Mesh, *shape: int) -> Array:
     """An array of this shape on each device."""
-    return jax.device_put(np.zeros((mesh.size, *shape), np.float32), NamedSharding(mesh, SPLIT))
+    return split(mesh, np.zeros((mesh.size, *shape), np.float32))
 
 
 def deal(
@@ -104,8 +109,9 @@ def _stacks(
     for start in range(0, len(documents), size):
         slots = dealt(documents, start, padding=-1)
         filled = (slots[:, :, 0] >= 0).sum(1, dtype=np.int32)
-        work = jax.tree.map(partial(dealt, start=start), blocks), filled
-        on_devices, filled = jax.device_put(work, NamedSharding(mesh, SPLIT))
+        on_devices, filled = split(
+            mesh, (jax.tree.map(partial(dealt, start=start), blocks), filled)
+        )
         yield Stack(on_devices, filled, slots)
 
 
@@ -118,8 +124,8 @@ def run(
 
 @cache
 def program(step: Step, mesh: Mesh) -> Any:
-    def on_device(shared: PyTree, *split: PyTree) -> tuple[PyTree, PyTree]:
-        carry, blocks, filled, kept = _at(split, 0)
+    def on_device(shared: PyTree, *own: PyTree) -> tuple[PyTree, PyTree]:
+        carry, blocks, filled, kept = _at(own, 0)
 
         def visit(index: Int[Array, ""], state: PyTree) -> PyTree:
             carry, kept = state

@@ -1,35 +1,34 @@
 """The schedule of a fit: a start, a warm-up, then sweeps until the log-likelihood settles."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding
+from jax.sharding import Mesh
 from jaxtyping import Float
 from scipy import sparse
 
-from dstm_jax.inference.devices import SPLIT, Stack, deal, in_float32, run, share, zeros
-from dstm_jax.inference.engine import Tally, refresh, sweep_step
-from dstm_jax.inference.fold_in import by_length
-from dstm_jax.inference.rules import rule_for
-from dstm_jax.inference.rules.base import INERTIA, Memory, Rule
-from dstm_jax.inference.rules.mixture import ClusterRule
-from dstm_jax.inference.start import starting_counts
-from dstm_jax.inference.topics import Topics, padded_size
+from dstm_jax.inference.devices import in_float32
+from dstm_jax.inference.start import starting_counts, with_background
+from dstm_jax.inference.sweeper import Sweeper
 from dstm_jax.models.dirichlet import DirichletPrior
 from dstm_jax.models.prior import Prior
+from dstm_jax.models.spike_slab import SHORT_TEXT
 
-WARM_UP_SHARE = 0.1
-WARM_UP_STRICTNESS = 0.1
-MAX_STORED_CELLS = 2**27  # 512 MB of responsibilities
+WARM_UP_SHARE = 0.1  # of the sweep budget, at most
+WARM_UP_STRICTNESS = 0.1  # its sweeps are cheap, so it runs to a finer tolerance
+TRIAL_SWEEPS = 5  # fewer favour the start that converges faster over the one that ends better
+MAX_STORED_CELLS = 2**27  # 512 MB of responsibilities, before padding
+
+Phase = Literal["trial", "warm-up", "model"]
 
 
 class Sweep(NamedTuple):
     """One line of a fit's history."""
 
-    phase: str  # "warm-up" or "model"
+    phase: Phase
     log_likelihood: float  # for each token, as predicted from the sweep before
 
 
@@ -42,20 +41,11 @@ class Schedule(NamedTuple):
 class Fit(NamedTuple):
     counts: Float[np.ndarray, "topics words"]
     weights: Float[np.ndarray, "topics words"]  # counts plus pseudo-counts
-    sizes: Float[np.ndarray, " topics"]
+    sizes: Float[np.ndarray, " topics"]  # expected numbers of documents
     word_prior: Prior
     history: list[Sweep]
     converged: bool
     stored: bool
-
-
-@dataclass
-class Work:
-    """A stack of documents with its two rules and what it remembers."""
-
-    stack: Stack
-    rules: dict[str, Rule]
-    memory: Memory | None
 
 
 @in_float32
@@ -69,71 +59,47 @@ def fit(
     mesh: Mesh,
     report: Callable[[Sweep], object],
 ) -> Fit:
-    n_words, n_tokens = counts.shape[1], int(counts.sum())
+    lengths, n_words = counts.sum(1), counts.shape[1]
+    n_tokens = int(lengths.sum())
     store = counts.nnz * n_topics <= MAX_STORED_CELLS if schedule.store is None else schedule.store
-    works = _plan(counts, doc_prior, n_topics, store, mesh)
-    tally = _tally(starting_counts(counts, n_topics, rng, mesh.devices.flat[0]), mesh)
+    sweeper = Sweeper(counts, doc_prior, n_topics, bool(store), mesh)
+    history: list[Sweep] = []
 
-    n_warm_up = min(int(np.ceil(WARM_UP_SHARE * schedule.max_sweeps)), schedule.max_sweeps - 1)
+    def run(phase: Phase, prior: Prior, last_sweep: int, tolerance: float) -> bool:
+        """Sweep until the history is `last_sweep` long, or has settled; say which."""
+        sweeper.smooth(prior)
+        scores = []
+        while len(history) < last_sweep:
+            scores.append(sweeper.sweep(warm_up=phase != "model") / n_tokens)
+            history.append(Sweep(phase, scores[-1]))
+            report(history[-1])
+            if not math.isfinite(scores[-1]):
+                raise FloatingPointError(f"sweep {len(history)} gave a value that is not finite")
+            if len(scores) >= 3 and np.ptp(scores[-3:]) < tolerance:
+                return True
+        return False
+
     # Smoothing lets words change topic; more than the counts can bear makes all topics alike.
     plain = DirichletPrior(float(np.clip(0.3 * n_tokens / (n_topics * n_words), 0.02, 1)))
-    phases = (
-        ("warm-up", plain, n_warm_up, schedule.tolerance * WARM_UP_STRICTNESS),
-        ("model", word_prior, schedule.max_sweeps, schedule.tolerance),
-    )
+    n_warm_up = min(math.ceil(WARM_UP_SHARE * schedule.max_sweeps), schedule.max_sweeps - 1)
 
-    history: list[Sweep] = []
-    for phase, prior, last_sweep, tolerance in phases:
-        topics, converged = refresh(share(mesh, prior), tally, n_words), False
-        while len(history) < last_sweep and not converged:
-            inertia = INERTIA if history and phase == "model" else 0.0
-            tally = _sweep(works, phase, topics, inertia, mesh)
-            topics = refresh(topics.prior, tally, n_words)
-            history.append(Sweep(phase, float(np.sum(np.asarray(tally.log_likelihood))) / n_tokens))
-            report(history[-1])
-            if not np.isfinite(history[-1].log_likelihood):
-                raise FloatingPointError(f"sweep {len(history)} gave a value that is not finite")
-            recent = [sweep.log_likelihood for sweep in history[-3:] if sweep.phase == phase]
-            converged = len(recent) == 3 and bool(np.ptp(recent) < tolerance)
+    start = starting_counts(counts, n_topics, rng, mesh.devices.flat[0])
+    sweeper.restart(start)
+    mostly_long = lengths[lengths > SHORT_TEXT].sum() > n_tokens / 2
+    if mostly_long and n_topics > 2 and n_warm_up >= 2 * TRIAL_SWEEPS:
+        # Try the start with a background topic too, and go on from the more likely one.
+        run("trial", plain, TRIAL_SWEEPS, 0)
+        score, clustered = history[-1].log_likelihood, sweeper.counts
+        sweeper.restart(with_background(start))
+        run("trial", plain, 2 * TRIAL_SWEEPS, 0)
+        if score >= history[-1].log_likelihood:
+            sweeper.restart(clustered)
+        n_warm_up += TRIAL_SWEEPS
+    run("warm-up", plain, n_warm_up, schedule.tolerance * WARM_UP_STRICTNESS)
+    converged = run("model", word_prior, schedule.max_sweeps, schedule.tolerance)
 
-    topics = jax.device_get(topics)
-    table, weights = (np.ascontiguousarray(t[:n_words].T) for t in (topics.counts, topics.weights))
-    return Fit(table, weights, topics.sizes, topics.prior, history, converged, store)
-
-
-def _plan(
-    counts: sparse.csr_array, doc_prior: Prior, n_topics: int, store: bool, mesh: Mesh
-) -> list[Work]:
-    works = []
-    for short, rows in by_length(counts, doc_prior):
-        rule = share(mesh, rule_for(doc_prior, n_topics, short))
-        rules = {"warm-up": ClusterRule() if short else rule, "model": rule}
-        for stack in deal(mesh, counts, rows, n_topics, short):
-            memory = Memory(zeros(mesh, *stack.blocks.words.shape[1:], n_topics)) if store else None
-            works.append(Work(stack, rules, memory))
-    return works
-
-
-def _sweep(works: list[Work], phase: str, topics: Topics, inertia: float, mesh: Mesh) -> Tally:
-    assert topics.counts is not None
-    n_topics = len(topics.sizes)
-    tally = _tally(np.zeros(topics.counts.shape, np.float32), mesh)
-    for work in works:
-        rule, memory = work.rules[phase], work.memory
-        if memory is not None and memory.selectors is None and rule.keeps_selectors:
-            memory = memory._replace(
-                selectors=zeros(mesh, *work.stack.documents.shape[1:], n_topics)
-            )
-        tally, work.memory = run(
-            sweep_step, mesh, (rule, topics, inertia), tally, work.stack, memory
-        )
-    return tally
-
-
-def _tally(counts: Float[np.ndarray, "words topics"], mesh: Mesh) -> Tally:
-    """A tally that holds these counts and nothing else."""
-    n_words, n_topics = counts.shape
-    shapes = (padded_size(n_words), n_topics), (n_topics,), ()
-    tally = Tally._make(np.zeros((mesh.size, *shape), np.float32) for shape in shapes)
-    tally.counts[0, :n_words] = counts
-    return jax.device_put(tally, NamedSharding(mesh, SPLIT))
+    topics = jax.device_get(sweeper.topics)
+    table, weights = sweeper.counts.T.copy(), topics.weights[:n_words].T.copy()
+    if not (np.isfinite(weights).all() and (weights >= 0).all()):
+        raise FloatingPointError(f"sweep {len(history)} left pseudo-counts that are not positive")
+    return Fit(table, weights, topics.sizes, topics.prior, history, converged, sweeper.store)

@@ -1,87 +1,68 @@
 """Inference for documents against fixed topics."""
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Collection
 
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 from scipy import sparse
 
 from dstm_jax.corpus.blocks import Block
-from dstm_jax.inference.devices import Stack, deal, in_float32, run, share, zeros
+from dstm_jax.inference.devices import deal, in_float32, run, share, zeros
 from dstm_jax.inference.engine import add_by_word, update_block
-from dstm_jax.inference.rules import rule_for
+from dstm_jax.inference.rules import by_length, rule_for
 from dstm_jax.inference.rules.base import Documents, Rule, log_vacancy
 from dstm_jax.inference.topics import Topics
 from dstm_jax.models.prior import Prior
-from dstm_jax.models.spike_slab import SHORT_TEXT
 
 # A fixed number, since stopping when a block has settled would tie a text to its neighbours.
 ROUNDS = 20
+BY_DOCUMENT = ("doc_topic", "topic_selectors")
 
-
-def by_length(
-    counts: sparse.csr_array, doc_prior: Prior
-) -> Iterator[tuple[bool, Int[np.ndarray, " rows"]]]:
-    """The rows of the short documents, then those of the long ones, if there are any."""
-    is_short = counts.sum(1) <= getattr(doc_prior, "short_text", SHORT_TEXT)
-    for short in (True, False):
-        if len(rows := np.flatnonzero(is_short == short)):
-            yield short, rows
+Vacancy = Float[Array, "padded topics"] | None
 
 
 class FoldIn:
     """Holds fitted topics on the devices, and infers what documents make of them."""
 
+    @in_float32
     def __init__(self, doc_prior: Prior, topics: Topics, mesh: Mesh) -> None:
-        self.doc_prior, self.mesh = doc_prior, mesh
+        self.doc_prior, self.mesh, self.n_topics = doc_prior, mesh, len(topics.sizes)
         self.topics: Topics = share(mesh, topics)
-        self.n_topics = len(topics.sizes)
         self.rules: dict[bool, Rule] = {}
 
     @in_float32
-    def documents(
-        self, counts: sparse.csr_array, what: Literal["shares", "selectors"]
-    ) -> Float[np.ndarray, "documents topics"]:
-        result = np.empty((counts.shape[0], self.n_topics), np.float32)
-        for rule, stack in self._stacks(counts):
-            shape = (*stack.documents.shape[1:], self.n_topics)
-            kept = {name: zeros(self.mesh, *shape) for name in ("shares", "selectors")}
-            _, kept = run(document_step, self.mesh, (rule, self.topics), None, stack, kept)
-            real = stack.documents >= 0
-            result[stack.documents[real]] = np.asarray(kept[what])[real]
-        return result
+    def infer(self, counts: sparse.csr_array, wanted: Collection[str]) -> dict[str, np.ndarray]:
+        """In one pass, any of "doc_topic", "topic_selectors" and "occupancy".
 
-    @in_float32
-    def occupancy(self, counts: sparse.csr_array) -> Float[np.ndarray, "topics words"]:
-        """The chance that the documents put at least one token of a word in a topic."""
-        vacancy = zeros(self.mesh, *self.topics.weights.shape)
-        for rule, stack in self._stacks(counts):
-            vacancy, _ = run(vacancy_step, self.mesh, (rule, self.topics), vacancy, stack, None)
-        return -np.expm1(np.asarray(vacancy).sum(0)[: counts.shape[1]].T)
-
-    def _stacks(self, counts: sparse.csr_array) -> Iterator[tuple[Rule, Stack]]:
+        The last is the chance that the documents put at least one token of a word in a topic.
+        """
+        mesh, n_topics = self.mesh, self.n_topics
+        shape = counts.shape[0], n_topics
+        results = {name: np.empty(shape, np.float32) for name in BY_DOCUMENT if name in wanted}
+        vacancy = zeros(mesh, *self.topics.weights.shape) if "occupancy" in wanted else None
         for short, rows in by_length(counts, self.doc_prior):
             if short not in self.rules:
-                self.rules[short] = share(self.mesh, rule_for(self.doc_prior, self.n_topics, short))
-            for stack in deal(self.mesh, counts, rows, self.n_topics, short):
-                yield self.rules[short], stack
+                self.rules[short] = share(mesh, rule_for(self.doc_prior, n_topics, short))
+            shared = self.rules[short], self.topics
+            for stack in deal(mesh, counts, rows, n_topics, short):
+                slots, real = stack.documents, stack.documents >= 0
+                kept = {name: zeros(mesh, *slots.shape[1:], n_topics) for name in BY_DOCUMENT}
+                vacancy, kept = run(fold_in_step, mesh, shared, vacancy, stack, kept)
+                for name, result in results.items():
+                    result[slots[real]] = np.asarray(kept[name])[real]
+        if vacancy is not None:
+            results["occupancy"] = -np.expm1(np.asarray(vacancy).sum(0)[: counts.shape[1]].T)
+        return results
 
 
-def document_step(
-    shared: tuple[Rule, Topics], carry: None, block: Block, _: object
-) -> tuple[None, dict[str, Documents]]:
-    _, shares, selectors, _ = update_block(*shared, block, None, ROUNDS)
-    return carry, {
-        "shares": shares,
-        "selectors": jnp.sign(shares) if selectors is None else selectors,
-    }
-
-
-def vacancy_step(
-    shared: tuple[Rule, Topics], vacancy: Float[Array, "padded topics"], block: Block, kept: None
-) -> tuple[Float[Array, "padded topics"], None]:
-    posterior = update_block(*shared, block, None, ROUNDS)
-    return add_by_word(vacancy, block, log_vacancy(posterior.responsibilities)), kept
+def fold_in_step(
+    shared: tuple[Rule, Topics], vacancy: Vacancy, block: Block, _: object
+) -> tuple[Vacancy, dict[str, Documents]]:
+    responsibilities, shares, selectors, _ = update_block(*shared, block, None, ROUNDS)
+    if vacancy is not None:
+        vacancy = add_by_word(vacancy, block, log_vacancy(responsibilities))
+    if selectors is None:
+        selectors = jnp.sign(shares)
+    return vacancy, dict(zip(BY_DOCUMENT, (shares, selectors), strict=True))

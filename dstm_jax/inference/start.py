@@ -54,6 +54,26 @@ def starting_counts(
     return (1 - NOISE) * clustered * (totals.sum() / sample.sum()) + NOISE * noise
 
 
+def with_background(start: Float[np.ndarray, "words topics"]) -> Float[np.ndarray, "words topics"]:
+    """Merge the two most alike topics, and give the freed one what most topics have in common.
+
+    Long texts share many words whatever their subject. Clusters of documents leave no topic for
+    those, and sweeps do not open one.
+    """
+    sizes = start.sum(0)
+    roots = np.sqrt(start / sizes)
+    costs = (1 - roots.T @ roots) * np.outer(sizes, sizes) / np.add.outer(sizes, sizes)
+    np.fill_diagonal(costs, np.inf)
+    kept, freed = np.unravel_index(costs.argmin(), costs.shape)
+    merged = start.copy()
+    merged[:, kept] += start[:, freed]
+    merged = np.delete(merged, freed, axis=1)
+
+    sizes = merged.sum(0)
+    common = 0.9 * np.minimum(np.median(merged / sizes, axis=1, keepdims=True) * sizes, merged)
+    return np.column_stack([merged - common, common.sum(1)])
+
+
 def _weighted(sample: sparse.csr_array) -> sparse.coo_array:
     """Damped counts in unit rows, with common words scaled down as in spectral clustering."""
     frequency = np.bincount(sample.indices, minlength=sample.shape[1])

@@ -14,7 +14,7 @@ from dstm_jax.checks import check_choice, check_positive, check_whole
 from dstm_jax.models.prior import Prior, Summary, Table, static
 from dstm_jax.models.special import log_rising
 
-SHORT_TEXT = 40  # tokens; see "How the defaults were chosen" in docs/benchmarks.md
+SHORT_TEXT = 25  # tokens; capping longer documents costs coherence
 SHORT_TEXT_TOPICS = 3
 GRID_POINTS = 256
 

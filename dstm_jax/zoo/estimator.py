@@ -2,7 +2,7 @@
 
 import secrets
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import jax
 import numpy as np
 from jaxtyping import Float, Int
-from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from tqdm import tqdm
@@ -25,7 +24,7 @@ from dstm_jax.inference.fold_in import FoldIn
 from dstm_jax.inference.topics import Topics
 from dstm_jax.models.prior import Prior
 from dstm_jax.zoo.archive import write_archive
-from dstm_jax.zoo.fitted import Fitted, column_names
+from dstm_jax.zoo.fitted import Fitted, column_names, main_topics
 
 if TYPE_CHECKING:
     from dstm_jax.models.program import Program
@@ -101,12 +100,12 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Float[np.ndarray, "documents topics"]:
         """Each document's topic shares. One with no known word gets the prior's shares."""
-        return self._fold_in.documents(self.align(X).counts, "shares")
+        return self._fold_in.infer(self.align(X).counts, ["doc_topic"])["doc_topic"]
 
     def predict(self, X: Any) -> Int[np.ndarray, " documents"]:
         """Each document's main topic, or -1 where it has no known word."""
-        counts = self.align(X).counts
-        return main_topics(self._fold_in.documents(counts, "shares"), counts)
+        corpus = self.align(X)
+        return main_topics(np.asarray(self.transform(corpus)), corpus.counts)
 
     def score(self, X: Any, y: None = None) -> float:
         """Held-out log-likelihood per token, by document completion; higher is better."""
@@ -123,7 +122,7 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     def save(self, path: FilePath) -> None:
         """Write one file that `load` opens. It holds the vocabulary, but no document's words."""
-        self._complete_results()
+        self._make_results(self._result_names())
         settings = self.get_params(deep=False) | {"devices": None}
         if not isinstance(self.random_state, int | None):
             settings["random_state"] = self.seed_
@@ -131,11 +130,11 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     @property
     def doc_topic_(self) -> Float[np.ndarray, "documents topics"]:
-        return self._result("doc_topic", lambda counts: self._fold_in.documents(counts, "shares"))
+        return self._result("doc_topic")
 
     @property
     def labels_(self) -> Int[np.ndarray, " documents"]:
-        return self._result("labels", lambda counts: main_topics(self.doc_topic_, counts))
+        return self._result("labels")
 
     @property
     def topic_word_(self) -> Float[np.ndarray, "topics words"]:
@@ -182,14 +181,16 @@ class Estimator(TransformerMixin, BaseEstimator):
         self.__dict__.pop("_fold_in", None)
         return self
 
-    def _result(self, name: str, make: Callable[[sparse.csr_array], np.ndarray]) -> np.ndarray:
-        results = self._fitted.results
-        if name not in results:
-            results[name] = make(self._fitted.counts)
-        return results[name]
+    def _result(self, name: str) -> np.ndarray:
+        self._make_results({name})
+        return self._fitted.results[name]
 
-    def _complete_results(self) -> None:
-        _ = self.doc_topic_, self.labels_
+    def _result_names(self) -> set[str]:
+        return {"doc_topic", "labels"}
+
+    def _make_results(self, names: set[str]) -> None:
+        if missing := names - self._fitted.results.keys():
+            self._fitted.make_results(missing, self._fold_in)
 
     def _schedule(self) -> Schedule:
         check_choice("engine", self.engine, ("cvb0",))
@@ -232,12 +233,6 @@ class Estimator(TransformerMixin, BaseEstimator):
         state = super().__getstate__() | {"devices": None}
         state.pop("_fold_in", None)
         return state
-
-
-def main_topics(
-    shares: Float[np.ndarray, "documents topics"], counts: sparse.csr_array
-) -> Int[np.ndarray, " documents"]:
-    return np.where(np.diff(counts.indptr) > 0, shares.argmax(1), -1)
 
 
 def _with_words(corpus: Corpus) -> Corpus:

@@ -3,13 +3,21 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import jax
 import numpy as np
+from jaxtyping import Float, Int
 from scipy import sparse
 
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.tokenizer import Tokenizer
+from dstm_jax.inference.devices import in_float32
 from dstm_jax.inference.fitting import Fit
+from dstm_jax.inference.fold_in import FoldIn
 from dstm_jax.models.prior import Prior
+
+SOURCES = {"labels": "doc_topic", "term_selectors": "occupancy"}  # what each result is made from
+
+_selectors = in_float32(jax.jit(lambda prior, *tables: prior.selectors(*tables)))
 
 
 @dataclass
@@ -31,6 +39,22 @@ class Fitted:
 
     def align(self, documents: Any) -> Corpus:
         return Corpus.aligned(documents, self.vocabulary, self.n_words, self.tokenizer)
+
+    def make_results(self, names: set[str], fold_in: FoldIn) -> None:
+        """Add these results, in one pass over the training documents."""
+        found = fold_in.infer(self.counts, {SOURCES.get(name, name) for name in names})
+        if "doc_topic" in found:
+            found["labels"] = main_topics(found["doc_topic"], self.counts)
+        if "occupancy" in found:
+            selectors = _selectors(self.fit.word_prior, self.fit.counts, found.pop("occupancy"))
+            found["term_selectors"] = np.clip(np.asarray(selectors), 0, 1)
+        self.results = found | self.results
+
+
+def main_topics(
+    shares: Float[np.ndarray, "documents topics"], counts: sparse.csr_array
+) -> Int[np.ndarray, " documents"]:
+    return np.where(np.diff(counts.indptr) > 0, shares.argmax(1), -1)
 
 
 def column_names(vocabulary: list[str] | None, n_words: int) -> list[str]:

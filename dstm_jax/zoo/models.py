@@ -22,7 +22,7 @@ class DualSparse(SelectingEstimator):
     - `weak_smoothing`: the weight of every topic and word, selected or not.
     - `doc_selection`, `word_selection`: the Beta priors on the rates of selection.
     - `max_topics`: the most topics that a document may select. None is the paper's model, and
-      "auto" is 3 for documents of up to 40 tokens and None for longer ones.
+      "auto" is 3 for documents of up to 25 tokens and None for longer ones.
     - `rule`: "sets" sums over a document's sets of topics, and caps every document; "tokens"
       updates token by token; "auto" is "sets" where there is a small cap and "tokens" elsewhere;
       "paper" is the equations as printed, and has no cap.

@@ -1,17 +1,12 @@
 """What a model with spike-and-slab priors can say beyond shares."""
 
-import jax
 import numpy as np
 from jaxtyping import Float
-from scipy import sparse
 
 from dstm_jax.checks import check_whole
-from dstm_jax.inference.devices import in_float32
 from dstm_jax.models.prior import Prior
 from dstm_jax.models.spike_slab import SpikeSlabPrior
 from dstm_jax.zoo.estimator import Estimator
-
-_term_selectors = in_float32(jax.jit(lambda prior, *tables: prior.selectors(*tables)))
 
 
 class SelectingEstimator(Estimator):
@@ -19,22 +14,13 @@ class SelectingEstimator(Estimator):
     def topic_selectors_(self) -> Float[np.ndarray, "documents topics"]:
         """The chance that a document selects a topic."""
         _selecting(self.doc_prior_)
-        return self._result(
-            "topic_selectors", lambda counts: self._fold_in.documents(counts, "selectors")
-        )
+        return self._result("topic_selectors")
 
     @property
     def term_selectors_(self) -> Float[np.ndarray, "topics words"]:
         """The chance that a topic selects a word."""
-        prior = _selecting(self.word_prior_)
-
-        def make(counts: sparse.csr_array) -> np.ndarray:
-            occupied = self._fold_in.occupancy(counts)
-            return np.clip(
-                np.asarray(_term_selectors(prior, self._fitted.fit.counts, occupied)), 0, 1
-            )
-
-        return self._result("term_selectors", make)
+        _selecting(self.word_prior_)
+        return self._result("term_selectors")
 
     @property
     def doc_sparsity_(self) -> Float[np.ndarray, " documents"]:
@@ -64,12 +50,10 @@ class SelectingEstimator(Estimator):
         words = self.vocabulary_
         return [words[ids[:n]].tolist() for ids in _ranked(self.term_selectors_, self.topic_word_)]
 
-    def _complete_results(self) -> None:
-        super()._complete_results()
-        if isinstance(self.doc_prior_, SpikeSlabPrior):
-            _ = self.topic_selectors_
-        if isinstance(self.word_prior_, SpikeSlabPrior):
-            _ = self.term_selectors_
+    def _result_names(self) -> set[str]:
+        priors = {"topic_selectors": self.doc_prior_, "term_selectors": self.word_prior_}
+        selecting = {name for name, prior in priors.items() if isinstance(prior, SpikeSlabPrior)}
+        return super()._result_names() | selecting
 
 
 def _selecting(prior: Prior) -> SpikeSlabPrior:

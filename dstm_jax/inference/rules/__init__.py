@@ -1,7 +1,12 @@
 """The updates of a block of documents, and which prior gets which."""
 
 import dataclasses
+from collections.abc import Iterator
 from functools import singledispatch
+
+import numpy as np
+from jaxtyping import Int
+from scipy import sparse
 
 from dstm_jax.inference.rules.base import Rule
 from dstm_jax.inference.rules.mixture import MixtureRule
@@ -10,7 +15,18 @@ from dstm_jax.inference.rules.tokens import PaperRule, TokenRule
 from dstm_jax.models.one_topic import OneTopicPrior
 from dstm_jax.models.printed import PrintedPrior
 from dstm_jax.models.prior import Prior
-from dstm_jax.models.spike_slab import SpikeSlabPrior
+from dstm_jax.models.spike_slab import SHORT_TEXT, SpikeSlabPrior
+
+
+def by_length(
+    counts: sparse.csr_array, doc_prior: Prior
+) -> Iterator[tuple[bool, Int[np.ndarray, " rows"]]]:
+    """The rows of the short documents, then those of the long ones, if there are any."""
+    limit = doc_prior.short_text if isinstance(doc_prior, SpikeSlabPrior) else SHORT_TEXT
+    is_short = counts.sum(1) <= limit
+    for short in (True, False):
+        if len(rows := np.flatnonzero(is_short == short)):
+            yield short, rows
 
 
 @singledispatch
