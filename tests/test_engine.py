@@ -48,6 +48,13 @@ def test_both_modes_find_the_topics_and_keep_every_token(make, mixed, store):
     np.testing.assert_allclose(model._fitted.fit.counts.sum(0), corpus.counts.sum(0), rtol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_sweep_of_many_calls_finishes_on_several_devices():
+    counts = sparse.random_array((300_000, 500), density=0.004, rng=0).ceil()
+    model = dstm.LDA(128, max_sweeps=3, store_responsibilities=False, random_state=0).fit(counts)
+    assert model._fitted.fit.counts.sum() == pytest.approx(counts.sum(), rel=1e-4)
+
+
 def test_responsibilities_are_stored_only_while_they_are_small(monkeypatch):
     assert dstm.LDA(2).fit(FRUIT).stored_responsibilities_
     monkeypatch.setattr("dstm_jax.inference.fitting.MAX_STORED_CELLS", 100)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import jax
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float
@@ -16,6 +17,9 @@ from dstm_jax.inference.rules.tokens import TokenRule
 from dstm_jax.inference.topics import Topics, padded_size
 from dstm_jax.models.dirichlet import DirichletPrior
 from dstm_jax.models.prior import Prior
+
+# On CPU devices, a sum across devices can deadlock if it is queued behind dozens of calls.
+MAX_QUEUED = 16
 
 # The warm-up uses the cheapest update that suits a document: a short one is nearly one topic.
 WARM_UP_RULES = {True: ClusterRule(), False: TokenRule(DirichletPrior(0.05))}
@@ -59,13 +63,15 @@ class Sweeper:
         """Update every document against the same topics, and return the log-likelihood."""
         inertia = 0.0 if warm_up or self.fresh else INERTIA
         tally = self._tally(np.zeros((0, self.n_topics)))
-        for work in self.works:
+        for index, work in enumerate(self.works, 1):
             rule, memory = work.warm_up_rule if warm_up else work.rule, work.memory
             if memory is not None and memory.selectors is None and rule.keeps_selectors:
                 selectors = zeros(self.mesh, *work.stack.documents.shape[1:], self.n_topics)
                 memory = memory._replace(selectors=selectors)
             shared = rule, self.topics, inertia
             tally, work.memory = run(sweep_step, self.mesh, shared, tally, work.stack, memory)
+            if index % MAX_QUEUED == 0 or index == len(self.works):
+                jax.block_until_ready(tally)
         self.tally, self.fresh = tally, False
         self.topics = refresh(self.topics.prior, tally, self.n_words)
         return float(np.asarray(tally.log_likelihood).sum())
