@@ -30,6 +30,7 @@ def bags(corpus):
         ("@ann ann@example.org (https://example.org/a?b=c) WWW.example.org rain", "rain"),
         ("M9V)F+R0$#!@(&X:Q<=>?[]^8J4K5L6M7N8O9P0Q1R2S3T4U5V6W7X8Y9Z0A1 rain", "rain"),
         (",".join(["fig", "nut"] * 20), "fig nut " * 20),
+        ("login&register", "login register"),
         ("salt &amp; pepper&nbsp;mill", "salt pepper mill"),
         ("किताब पानी", "किताब पानी"),
         ("Größe ΟΔΟΣ дом 비", "größe οδος дом 비"),
@@ -89,6 +90,7 @@ def test_pruning_by_share_and_by_number():
     assert Corpus.from_tokens(documents, max_share=0.5).vocabulary == ["b", "c", "d"]
     assert Corpus.from_tokens(documents, max_words=2).vocabulary == ["a", "b"]
     assert Corpus.from_tokens(documents, max_share=0.5, max_words=1).vocabulary == ["b"]
+    assert Corpus.from_tokens([["a"]] * 29 + [["b"]] * 71, max_share=0.29).vocabulary == ["a"]
 
 
 def test_a_matrix_is_copied_and_named():
@@ -96,6 +98,7 @@ def test_a_matrix_is_copied_and_named():
     corpus = Corpus.from_counts(matrix, {"pear": 1, "plum": 0})
     matrix.data[:] = 9
     assert bags(corpus) == [{"pear": 2}, {"plum": 1}]
+    assert bags(Corpus.from_counts(pd.DataFrame({"plum": [0, 1], "pear": [2, 0]}))) == bags(corpus)
 
 
 @pytest.mark.parametrize("value", [0.4, -1, np.nan, np.inf, 2**31 + 5])
@@ -120,6 +123,9 @@ def test_weights_are_not_taken_for_counts(value):
         (lambda: Corpus.from_texts(FRUIT, token_pattern="("), "token_pattern"),
         (lambda: Corpus.from_texts(FRUIT, tokenizer=str.strip), "list of tokens"),
         (lambda: Corpus.from_texts(FRUIT, columns={"id": [1]}), "'id' has 1 rows"),
+        (lambda: Corpus.from_texts(FRUIT, min_df=2), "'min_df'.*min_documents"),
+        (lambda: Corpus.from_texts(FRUIT, stop_words=["plum", None]), "stop_words"),
+        (lambda: Corpus.from_counts(np.eye(2), {0: "plum", 1: "fig"}), "words to columns"),
         (lambda: Corpus.from_counts(np.eye(2), ["plum"]), "2 columns.*1 words"),
         (lambda: Corpus.from_counts(np.eye(2), ["plum", "plum"]), "1 of them distinct"),
     ],

@@ -202,9 +202,9 @@ def test_every_form_of_input_gives_the_same_fit():
 
 
 def test_a_model_fitted_to_tokens_finds_them_in_strings():
-    model = dstm.LDA(2, random_state=0).fit([["R", "2008", "plum"], ["the", "nut"]] * 9)
-    aligned = model.align(["R 2008 Plum, the zorp"])
-    assert aligned.counts.toarray().tolist() == [[1, 1, 0, 1, 1]]
+    model = dstm.LDA(2, random_state=0).fit([["R", "2008", "plum"], ["the", "Nut"]] * 9)
+    aligned = model.align(["R 2008 Plum, the Nut! zorp"])
+    assert aligned.counts.toarray().tolist() == [[1, 1, 1, 1, 1]]
     assert aligned.n_unseen == 1
 
 
@@ -270,6 +270,7 @@ def test_the_progress_bar_goes_to_standard_error(capsys):
         (dstm.LDA(2, doc_smoothing=0), "doc_smoothing"),
         (dstm.LDA(2, word_smoothing=np.nan), "word_smoothing"),
         (dstm.LDA(2, word_smoothing=[1, 2]), "one number or 6"),
+        (dstm.LDA(2, word_smoothing=np.ones((3, 6))), r"shape \(3, 6\)"),
         (dstm.LDA(2, max_sweeps=0), "max_sweeps"),
         (dstm.LDA(2, tolerance=-1), "tolerance"),
         (dstm.LDA(2, random_state=-1), "random_state"),

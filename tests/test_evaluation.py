@@ -41,6 +41,8 @@ def test_npmi_equals_a_count_by_hand(documents):
 
 def test_diversity():
     assert diversity([["a", "b"], ["b", "c"]]) == 0.75
+    with pytest.raises(ValueError, match="for each topic"):
+        diversity(["plum", "pear"])
 
 
 def test_perplexity_does_not_punish_topics_or_size(make):
@@ -67,6 +69,8 @@ def test_label_scores_run_from_chance_to_one():
     assert nmi(noise, names) < 0.01
     assert few_label_accuracy(perfect, names, share=0.02) == 1
     assert few_label_accuracy(noise, names) == pytest.approx(0.25, abs=0.03)
+    with pytest.raises(ValueError, match="missing"):
+        nmi(perfect, [np.nan, *labels[1:]])
     with pytest.raises(ValueError, match="at least 2"):
         few_label_accuracy(perfect[:50], names[:50])
     with pytest.raises(ValueError, match="labels"):

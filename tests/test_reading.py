@@ -43,7 +43,7 @@ def test_whatever_a_csv_writer_saves_comes_back(tmp_path_factory, texts):
     path, content = tmp_path_factory.mktemp("csv") / "a.csv", io.StringIO()
     csv.writer(content).writerows([("id", "text"), *enumerate(texts)])
     path.write_bytes(content.getvalue().encode())
-    assert read_columns(path, "utf-8", None, True)["text"] == texts
+    assert read_columns(path, "utf-8", None, True, None)["text"] == texts
 
 
 def test_lines_are_whole_texts(read):
@@ -51,10 +51,17 @@ def test_lines_are_whole_texts(read):
     assert corpus.columns == {"text": ['plum, "pear', "bolt\u2028nut"]}
 
 
-@pytest.mark.parametrize("texts", [['"plum" pear', "fig"], ['"plum', "pear", 'bolt 5"']])
-def test_plain_quotation_marks_in_a_tsv_merge_no_records(read, texts):
-    content = "".join(f"{i}\t{text}\n" for i, text in enumerate(texts))
-    assert read("a.tsv", content, "2", header=False).columns["2"] == texts
+@pytest.mark.parametrize(
+    ("content", "quoted", "texts"),
+    [
+        ('1\t"plum" pear\n2\tfig\n', None, ['"plum" pear', "fig"]),
+        ('1\t"plum\npear"\n2\t"5"" bolt"\n', None, ["plum\npear", '5" bolt']),
+        ('1\t"plum\n2\tbolt 5"\n', False, ['"plum', 'bolt 5"']),
+        ('1\t"plum\n2\tbolt 5"\n', True, ["plum\n2\tbolt 5"]),
+    ],
+)
+def test_quotation_marks_in_a_tsv(read, content, quoted, texts):
+    assert read("a.tsv", content, 2, header=False, quoted=quoted).columns["2"] == texts
 
 
 def test_a_very_long_field_is_read(read):
@@ -74,6 +81,8 @@ def test_the_text_column_is_found_when_it_is_plain(read):
         ("a.csv", "id,text\n1,plum\n2,bolt, nut\n", "line 3: 3 fields"),
         ("a.csv", "Tickets\nid,text\n1,plum\n", "title above the header"),
         ("a.csv", 'id,text\n1,"plum\n2,pear\n', "line 2: .*quotation mark"),
+        ("a.csv", "Tickets,\nid,text\n1,ripe plum\n", "title above the header"),
+        ("a.tsv", 'id\ttext\n1\t"plum\n2\tbolt 5"\n', "2 rows if.* 3 if.*quoted"),
         ("a.csv", "id,text\n", "no records"),
         ("a.txt", "", "no records"),
         ("a.xlsx", "PK", "cannot read .xlsx"),

@@ -70,9 +70,10 @@ def test_the_current_format_has_a_fixture():
 
 class Rising(dstm.Prior):
     size: int = dstm.static(2)
+    scale: float = 0.1
 
     def concentration(self):
-        return jnp.arange(1.0, self.size + 1) / 10
+        return jnp.arange(1.0, self.size + 1) * self.scale
 
 
 def test_a_users_word_prior_is_not_needed_to_load(path):
@@ -87,6 +88,8 @@ def test_a_users_tokeniser_and_document_prior_are_asked_for(path):
     model.save(path)
     with pytest.raises(ValueError, match="doc_prior=Rising"):
         dstm.load(path, tokenizer=str.split)
+    with pytest.raises(ValueError, match="as for the fit"):
+        dstm.load(path, tokenizer=str.split, doc_prior=Rising(scale=5))
     with pytest.raises(ValueError, match="tokenizer="):
         dstm.load(path, doc_prior=Rising())
     loaded = dstm.load(path, tokenizer=str.split, doc_prior=Rising())

@@ -29,8 +29,9 @@ def check_out(out: Path | None, names: tuple[str, ...], *inputs: Path) -> None:
     """Refuse, before any work is done, an output that cannot or must not be written."""
     if out is None:
         return
-    if out.exists() and not out.is_dir():
-        raise ValueError(f"--out names a folder, but {out} is a file")
+    for folder in (out, *out.parents):
+        if folder.exists() and not folder.is_dir():
+            raise ValueError(f"--out names a folder, but {folder} is a file")
     for target in (out / name for name in names):
         if target.exists() and any(map(target.samefile, inputs)):
             raise ValueError(f"writing {target} would overwrite the input; choose another --out")
@@ -39,9 +40,10 @@ def check_out(out: Path | None, names: tuple[str, ...], *inputs: Path) -> None:
 def fit(model: Estimator, corpus: Corpus, out: Path | None) -> None:
     started = time.perf_counter()
     model.fit(corpus)
+    seconds = time.perf_counter() - started
     _note(
-        f"Fitted {len(corpus):,} documents and {corpus.n_words:,} words "
-        f"in {model.n_sweeps_} sweeps, {time.perf_counter() - started:.1f} s."
+        f"Fitted {len(corpus):,} documents from the column {corpus.text_column or 'text'!r}: "
+        f"{corpus.n_words:,} words, {model.n_sweeps_} sweeps, {seconds:.1f} s."
     )
     _note_empty(corpus)
     if out is not None:

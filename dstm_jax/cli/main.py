@@ -1,5 +1,6 @@
 """The commands and their flags. JAX loads only once they are parsed, so mistakes show at once."""
 
+import io
 import sys
 import warnings
 from enum import StrEnum
@@ -34,9 +35,10 @@ File = Annotated[
 Out = Annotated[Path | None, Option(help="A folder for model.dstm, topics.csv and documents.csv.")]
 Seed = Annotated[int, Option(min=0, help="One seed gives one result.")]
 TextColumn = Annotated[str | None, _flag("File", "The column that holds the texts.")]
-Encoding = Annotated[str, _flag("File", "Such as cp1252 or utf-16.")]
+Encoding = Annotated[str, _flag("File", "Of the input files, such as cp1252 or utf-16.")]
 Delimiter = Annotated[str | None, _flag("File", "The character between fields, or 'tab'.")]
 Header = Annotated[bool, _flag("File", "Without a header, columns are named 1, 2 and so on.")]
+Quoted = Annotated[bool | None, _flag("File", "Whether quotation marks enclose fields.")]
 Pair = tuple[float, float]
 
 
@@ -51,6 +53,7 @@ def fit(
     encoding: Encoding = "utf-8",
     delimiter: Delimiter = None,
     header: Header = True,
+    quoted: Quoted = None,
     stop_words: Annotated[str, _flag("Words", "'english', 'none' or a file of words.")] = "english",
     lowercase: Annotated[bool, _flag("Words", "Fold letter case.")] = True,
     token_pattern: Annotated[str | None, _flag("Words", "A regular expression for tokens.")] = None,
@@ -97,7 +100,8 @@ def fit(
         encoding=encoding,
         delimiter=_character(delimiter),
         header=header,
-        stop_words=_stop_words(stop_words),
+        quoted=quoted,
+        stop_words=_stop_words(stop_words, encoding),
         lowercase=lowercase,
         **_given(
             token_pattern=token_pattern,
@@ -118,6 +122,7 @@ def apply(
     encoding: Encoding = "utf-8",
     delimiter: Delimiter = None,
     header: Header = True,
+    quoted: Quoted = None,
 ) -> None:
     """Give new texts their topics under a saved model."""
     from dstm_jax.cli import jobs
@@ -125,7 +130,8 @@ def apply(
 
     dstm.configure()
     jobs.check_out(out, ("documents.csv",), file, model)
-    jobs.apply(model, read_columns(file, encoding, _character(delimiter), header), text_column, out)
+    columns = read_columns(file, encoding, _character(delimiter), header, quoted)
+    jobs.apply(model, columns, text_column, out)
 
 
 @app.command()
@@ -150,17 +156,21 @@ def _character(delimiter: str | None) -> str | None:
     return "\t" if delimiter in ("tab", r"\t") else delimiter
 
 
-def _stop_words(choice: str) -> str | list[str]:
+def _stop_words(choice: str, encoding: str) -> str | list[str]:
+    from dstm_jax.corpus.reading import decode
+
     if choice.lower() in ("english", "none"):
         return "english" if choice.lower() == "english" else []
     if not Path(choice).is_file():
         raise ValueError(f"--stop-words takes 'english', 'none' or a file, not {choice!r}")
-    return Path(choice).read_text("utf-8-sig").replace(",", " ").split()
+    return decode(Path(choice), encoding).replace(",", " ").split()
 
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a command. A user's mistake gives one line and the exit status 2."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a word's letters
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(
             f"warning: {message}", file=sys.stderr

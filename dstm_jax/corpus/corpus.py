@@ -1,7 +1,7 @@
 """Documents as word counts, one row for each input row."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Self, TypedDict, Unpack
@@ -11,7 +11,14 @@ from jaxtyping import Bool, Int
 from scipy import sparse
 
 from dstm_jax.checks import check_whole
-from dstm_jax.corpus.counting import as_rows, checked_counts, count_tokens, filled, is_matrix
+from dstm_jax.corpus.counting import (
+    as_rows,
+    checked_counts,
+    checked_words,
+    count_tokens,
+    filled,
+    is_matrix,
+)
 from dstm_jax.corpus.tokenizer import TOKEN_PATTERN, UNSPACED, Tokenizer, resolve_stop_words
 
 Columns = Mapping[str, Iterable[Any]]
@@ -83,16 +90,13 @@ class Corpus:
         columns: Columns | None = None,
         **pruning: Unpack[Pruning],
     ) -> Self:
-        """Take a documents-by-words matrix, sparse or dense, and the word of each column."""
+        """Take a documents-by-words matrix, sparse or dense, and the word of each column.
+
+        A DataFrame's own column names are its words.
+        """
+        vocabulary = getattr(counts, "columns", None) if vocabulary is None else vocabulary
         counts = checked_counts(counts)
-        if isinstance(vocabulary, Mapping):
-            vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
-        words = None if vocabulary is None else [str(word) for word in vocabulary]
-        if words is not None and not len(words) == len(set(words)) == counts.shape[1]:
-            raise ValueError(
-                f"the matrix has {counts.shape[1]} columns, but the vocabulary has "
-                f"{len(words)} words, {len(set(words))} of them distinct"
-            )
+        words = None if vocabulary is None else checked_words(vocabulary, counts.shape[1])
         if words is None and pruning:
             raise ValueError("pruning a matrix needs its vocabulary, to name the columns that stay")
         return cls(counts, words)._with_columns(columns)._pruned(**pruning)
@@ -179,13 +183,20 @@ class Corpus:
         return replace(self, counts=self.counts[:, keep], vocabulary=words)
 
     def _pruned(
-        self, min_documents: int = 0, max_share: float = 1.0, max_words: int | None = None
+        self,
+        min_documents: int = 0,
+        max_share: float = 1.0,
+        max_words: int | None = None,
+        **unknown: Any,
     ) -> Self:
+        if unknown:
+            known = ", ".join(Pruning.__annotations__)
+            raise TypeError(f"there is no option {min(unknown)!r}; prune by {known}")
         check_whole("min_documents", min_documents, 0)
         if not (isinstance(max_share, Real) and 0 < max_share <= 1):
             raise ValueError(f"max_share must be above 0 and at most 1, not {max_share!r}")
         frequency = self.document_frequency
-        keep = (frequency >= min_documents) & (frequency <= max_share * len(self))
+        keep = (frequency >= min_documents) & (frequency / max(len(self), 1) <= max_share)
         if max_words is not None:
             check_whole("max_words", max_words, 1)
             keep[np.argsort(-frequency * keep, kind="stable")[max_words:]] = False
@@ -215,12 +226,11 @@ class Corpus:
 
 def _finder_of(vocabulary: list[str]) -> Tokenizer:
     """Reads strings for a model that was given ready-made tokens, which may have any form."""
-    known, split = set(vocabulary), Tokenizer(frozenset()).splitter()
+    known, split = set(vocabulary), Tokenizer(frozenset(), lowercase=False).splitter()
 
-    def find(text: str) -> list[str]:
-        pieces = text.split()
-        return [
-            token for piece in pieces for token in ([piece] if piece in known else split(piece))
-        ]
+    def find(text: str) -> Iterator[str]:
+        for piece in text.split():
+            for token in [piece] if piece in known else split(piece):
+                yield token if token in known else token.lower()
 
     return Tokenizer(frozenset(), lowercase=False, function=find)

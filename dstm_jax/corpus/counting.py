@@ -13,7 +13,7 @@ MAX_COUNT = 2**24  # float32 holds every whole number up to here
 
 
 def is_matrix(documents: Any) -> bool:
-    dense = isinstance(documents, np.ndarray) and documents.ndim == 2
+    dense = hasattr(documents, "dtype") and np.ndim(documents) == 2
     return sparse.issparse(documents) or (dense and documents.dtype.kind in "biuf")
 
 
@@ -21,7 +21,8 @@ def as_rows(documents: Any) -> list[Any]:
     """The documents as a list, with None for each missing value."""
     if hasattr(documents, "columns"):
         raise TypeError(
-            "expected documents, not a table: pass its text column, as in table['text']"
+            "expected documents, not a table: pass its text column, as in table['text'], "
+            "or for counts, Corpus.from_counts(table)"
         )
     if isinstance(documents, str | bytes | Mapping | Set) or not isinstance(documents, Iterable):
         raise TypeError(
@@ -41,7 +42,12 @@ def as_rows(documents: Any) -> list[Any]:
 def _odd_row(row: Any) -> Any:
     if isinstance(row, tuple | np.ndarray):
         return list(row)
-    return None if str(row) in ("None", "nan", "<NA>", "NaT") else row
+    return None if is_missing(row) else row
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN or one of pandas' missing values, without importing pandas."""
+    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
 
 
 def filled(rows: list[Any], kind: type) -> list[Any]:
@@ -74,7 +80,9 @@ def count_tokens(documents: Iterable[Iterable[str]]) -> tuple[sparse.csr_array, 
 
 
 def checked_counts(matrix: Any) -> sparse.csr_array:
-    counts = sparse.csr_array(matrix, dtype=np.float64, copy=True)
+    counts = sparse.csr_array(
+        matrix if sparse.issparse(matrix) else np.asarray(matrix), dtype=np.float64, copy=True
+    )
     if counts.ndim != 2:
         raise ValueError(f"a count matrix has two axes, documents and words, not {counts.ndim}")
     counts.sum_duplicates()
@@ -87,3 +95,20 @@ def checked_counts(matrix: Any) -> sparse.csr_array:
         )
     counts.eliminate_zeros()
     return counts.astype(np.int32)
+
+
+def checked_words(vocabulary: Any, n_columns: int) -> list[str]:
+    """The word of each column, from a list of words or a mapping from word to column."""
+    if isinstance(vocabulary, Mapping):
+        if set(vocabulary.values()) != set(range(len(vocabulary))):
+            raise ValueError("a vocabulary that is a mapping must take words to columns 0, 1, 2...")
+        vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
+    words = list(vocabulary)
+    if isinstance(vocabulary, str | Set) or not all(isinstance(word, str) for word in words):
+        raise TypeError("the vocabulary must list the columns' words in order, as strings")
+    if not len(words) == len(set(words)) == n_columns:
+        raise ValueError(
+            f"the matrix has {n_columns} columns, but the vocabulary has "
+            f"{len(words)} words, {len(set(words))} of them distinct"
+        )
+    return list(map(str, words))

@@ -5,7 +5,7 @@ import dataclasses
 import io
 from collections.abc import Container
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.files import FilePath
@@ -15,9 +15,7 @@ LINE_SUFFIXES = (".txt", ".text", "")
 LONGEST_FIELD = 2**31 - 1
 
 
-class TextTable(NamedTuple):
-    columns: dict[str, list[str]]
-    text_column: str
+Records = list[tuple[int, list[str]]]  # each row, after the line that it starts on
 
 
 def read_corpus(
@@ -27,21 +25,24 @@ def read_corpus(
     encoding: str = "utf-8",
     delimiter: str | None = None,
     header: bool = True,
+    quoted: bool | None = None,
     **options: Any,
 ) -> Corpus:
     """Read a .csv or .tsv table, or a .txt file with one text on each line.
 
     Each record gives one document, and a line with no value in any column is no record. Without
-    a `header`, columns are named "1", "2" and so on. `options` go to `Corpus.from_texts`.
+    a `header`, columns are named "1", "2" and so on. `quoted` says whether quotation marks
+    enclose fields: by default they do, unless a TSV file shows otherwise. `options` go to
+    `Corpus.from_texts`.
     """
-    columns = read_columns(path, encoding, delimiter, header)
-    text_column = find_text_column(columns, text_column)
+    columns = read_columns(path, encoding, delimiter, header, quoted)
+    text_column = find_text_column(columns, None if text_column is None else str(text_column))
     corpus = Corpus.from_texts(columns[text_column], columns=columns, **options)
     return dataclasses.replace(corpus, text_column=text_column)
 
 
 def read_columns(
-    path: FilePath, encoding: str, delimiter: str | None, header: bool
+    path: FilePath, encoding: str, delimiter: str | None, header: bool, quoted: bool | None
 ) -> dict[str, list[str]]:
     """Every column of the file, as typed."""
     path = Path(path)
@@ -51,7 +52,7 @@ def read_columns(
             f"{path.name}: cannot read {suffix} files; save it as .csv, .tsv or .txt, "
             "or give its delimiter"
         )
-    text = _decode(path, encoding)
+    text = decode(path, encoding)
     if delimiter is None and suffix in LINE_SUFFIXES:
         names = ["text"]
         rows = [[line.rstrip("\n")] for line in io.StringIO(text, newline=None) if line.strip()]
@@ -59,7 +60,11 @@ def read_columns(
         first_line = text.lstrip().partition("\n")[0]
         unquoted = "".join(first_line.split('"')[::2])
         delimiter = delimiter or max(DELIMITERS[suffix], key=unquoted.count)
-        names, rows = _table(text, delimiter, header, path.name)
+        if len(delimiter) != 1:
+            raise ValueError(f"the delimiter must be one character, not {delimiter!r}")
+        if quoted is None:
+            quoted = delimiter != "\t" or _tsv_is_quoted(text, path.name)
+        names, rows = _table(_records(text, delimiter, quoted, path.name), header, path.name)
     if not rows:
         raise ValueError(f"{path.name} holds no records")
 
@@ -93,7 +98,7 @@ def unused_name(name: str, taken: Container[str]) -> str:
     return candidate
 
 
-def _decode(path: Path, encoding: str) -> str:
+def decode(path: Path, encoding: str) -> str:
     try:
         text = path.read_bytes().decode(encoding).removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
     except LookupError:
@@ -109,35 +114,43 @@ def _decode(path: Path, encoding: str) -> str:
     return text
 
 
-def _table(text: str, delimiter: str, header: bool, name: str) -> tuple[list[str], list[list[str]]]:
-    if len(delimiter) != 1:
-        raise ValueError(f"the delimiter must be one character, not {delimiter!r}")
-    quoted = delimiter != "\t" or _tsv_is_quoted(text)
-    records = _records(text, delimiter, quoted, name)
+def _table(records: Records, header: bool, name: str) -> tuple[list[str], list[list[str]]]:
+    """The names of the columns, and the rows."""
     if not records:
         return [], []
-    first = records[0][1]
+    first, *rest = (row for _, row in records)
     for line, row in records:
         if any(row[len(first) :]):
             raise ValueError(
                 f"{name}, line {line}: {len(row)} fields, but the first row has {len(first)}; "
-                f"quote texts that hold {delimiter!r}, and remove any title above the header"
+                "quote texts that hold the delimiter, and remove any title above the header"
             )
-    rows = [row for _, row in records]
-    return (first, rows[1:]) if header else ([str(n + 1) for n in range(len(first))], rows)
+    if not header:
+        return [str(n + 1) for n in range(len(first))], [first, *rest]
+    if not any(first[1:]) and any(any(row[1:]) for row in rest):
+        raise ValueError(
+            f"{name}: the first row names one column; remove any title above the header"
+        )
+    return first, rest
 
 
-def _tsv_is_quoted(text: str) -> bool:
+def _tsv_is_quoted(text: str, name: str) -> bool:
     """Spreadsheets quote the fields of a TSV file; to most other writers a quote is plain text."""
     try:
-        records = _records(text, "\t", True, "")
+        records = _records(text, "\t", True, name)
     except ValueError:
         return False
-    return not any("\t" in cell and "\n" in cell for _, row in records for cell in row)
+    lines = _records(text, "\t", False, name)
+    if len(lines) != len(records) and len({len(row) for _, row in lines}) == 1:
+        raise ValueError(
+            f"{name} has {len(records)} rows if quotation marks enclose fields, and {len(lines)} "
+            "if they are plain text; pass quoted=True or False (--quoted or --no-quoted)"
+        )
+    return True
 
 
-def _records(text: str, delimiter: str, quoted: bool, name: str) -> list[tuple[int, list[str]]]:
-    """The rows that hold a value, each with the line that it starts on."""
+def _records(text: str, delimiter: str, quoted: bool, name: str) -> Records:
+    """The rows that hold a value."""
     reader = csv.reader(
         io.StringIO(text, newline=""),
         delimiter=delimiter,
@@ -152,7 +165,8 @@ def _records(text: str, delimiter: str, quoted: bool, name: str) -> list[tuple[i
             line = reader.line_num + 1
     except csv.Error:
         raise ValueError(
-            f"{name}, line {line}: a field opens with a quotation mark and does not end with one"
+            f"{name}, line {line}: a field opens with a quotation mark and does not end with one; "
+            "if such marks are plain text, pass quoted=False (--no-quoted)"
         ) from None
     finally:
         csv.field_size_limit(limit)

@@ -23,6 +23,8 @@ TOKEN_PATTERN = r"""(?x)
       (?:(?:_|'(?!s\b))[^\W_]++)*                       # with inner _ and ', but no 's
 """
 
+ENTITY = regex.compile(r"&#?\w{1,31};")
+
 # Scripts that put no space between words; a longer run than any usual word is a clause.
 UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{5}")
 
@@ -51,19 +53,22 @@ class Tokenizer:
 
 
 def resolve_stop_words(stop_words: str | Iterable[str] | None) -> frozenset[str]:
+    if isinstance(stop_words, str) and stop_words == "english":
+        return ENGLISH_STOP_WORDS
     if stop_words is None:
         return frozenset()
-    if not isinstance(stop_words, str):
-        return frozenset(_clean(word, lowercase=True).strip() for word in stop_words)
-    if stop_words != "english":
-        raise ValueError(
-            f"stop_words must be 'english', None or a list of words, not {stop_words!r}"
-        )
-    return ENGLISH_STOP_WORDS
+    listed = isinstance(stop_words, Iterable) and not isinstance(stop_words, str)
+    words = list(stop_words) if listed else []
+    if not (listed and all(isinstance(word, str) for word in words)):
+        raise ValueError(f"stop_words must be 'english', None or strings, not {stop_words!r:.60}")
+    return frozenset(_clean(word, lowercase=True).strip() for word in words)
 
 
 def _clean(text: str, lowercase: bool) -> str:
-    text = unicodedata.normalize("NFKC", html.unescape(text))
+    if "&" in text:
+        # Without its semicolon, the "&reg" of "login&register" would pass for an entity.
+        text = ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    text = unicodedata.normalize("NFKC", text)
     text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").replace("\N{SOFT HYPHEN}", "")
     return text.lower() if lowercase else text
 
@@ -77,7 +82,7 @@ def _not_a_string(tokens: Iterable[str]) -> Iterable[str]:
 def _compile(pattern: str) -> regex.Pattern:
     try:
         compiled = regex.compile(pattern)
-    except regex.error as error:
+    except (regex.error, TypeError) as error:
         raise ValueError(f"token_pattern is not a regular expression: {error}") from None
     if compiled.groups > 1:
         raise ValueError("token_pattern may have one capturing group at most; write (?:...)")

@@ -19,8 +19,7 @@ def npmi(word_lists: Sequence[Sequence[str]], reference: Any) -> Float[np.ndarra
     corpus = Corpus.of(reference)
     if corpus.vocabulary is None or corpus.empty.all():
         raise ValueError("the reference needs documents with words")
-    if any(isinstance(words, str) or len(words) < 2 for words in word_lists):
-        raise ValueError("NPMI needs lists of at least two words")
+    word_lists = _checked(word_lists, 2)
     wanted = sorted({word for words in word_lists for word in words})
     scored = corpus.over(wanted)
     if absent := [wanted[column] for column in np.flatnonzero(scored.document_frequency == 0)]:
@@ -43,7 +42,12 @@ def _mean_npmi(together: Float[np.ndarray, "words words"]) -> float:
 
 def diversity(word_lists: Sequence[Sequence[str]]) -> float:
     """The share of the listed words that are distinct."""
-    words = [word for listed in word_lists for word in listed]
-    if not words:
-        raise ValueError("diversity needs at least one word")
+    words = [word for listed in _checked(word_lists, 1) for word in listed]
     return len(set(words)) / len(words)
+
+
+def _checked(word_lists: Sequence[Sequence[str]], least: int) -> list[Sequence[str]]:
+    lists = list(word_lists)
+    if not lists or any(isinstance(words, str) or len(words) < least for words in lists):
+        raise ValueError(f"expected a list of at least {least} words for each topic")
+    return lists

@@ -34,6 +34,13 @@ class Topics(NamedTuple):
     ) -> Self:
         occupied = occupancy(counts)
         summary = prior.summarise(counts, occupied)
+        for shape in map(jnp.shape, jax.tree.leaves(summary)):
+            if any(
+                n not in (1, full) for n, full in zip(shape[::-1], counts.shape[::-1], strict=False)
+            ):
+                raise ValueError(
+                    f"the word prior has shape {shape}, not (topics, words) = {counts.shape}"
+                )
         weights = counts + prior.pseudo_counts(summary, counts, occupied)
         summary = jax.tree.map(_by_word, summary)
         return cls(_by_word(weights), weights.sum(1), sizes, _by_word(counts), prior, summary)

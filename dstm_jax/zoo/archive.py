@@ -4,6 +4,7 @@ docs/file-format.md describes it. A change to what is written needs a new FORMAT
 """
 
 import json
+import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -37,13 +38,13 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
     def encode(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
-        if isinstance(value, np.ndarray | jax.Array):
+        if hasattr(value, "__array__"):
             arrays[name := f"values.{len(arrays)}"] = np.asarray(value)
             return {"$array": name}
         if type(value) in PRIORS.values():
             return {"$prior": type(value).__name__, **vars(value)}
         if isinstance(value, Prior):
-            return {"$custom": type(value).__name__}
+            return _signature(value)
         raise TypeError(f"cannot save a setting of type {type(value).__name__}")
 
     description = {
@@ -120,8 +121,10 @@ def _parse(
         saved["word_prior"] = settings["word_prior"] = stand_in
     if not isinstance(saved["doc_prior"], Prior):
         name = saved["doc_prior"]["$custom"]
-        if type(doc_prior).__name__ != name:
-            raise Unloadable(f"the model has your own prior: pass doc_prior={name}(...) to load")
+        if _signature(doc_prior) != saved["doc_prior"]:
+            raise Unloadable(
+                f"the model has your own prior: pass doc_prior={name}(...), set as for the fit"
+            )
         saved["doc_prior"] = settings["doc_prior"] = doc_prior
     elif doc_prior is not None:
         raise Unloadable("the model's document prior is in its file: leave doc_prior out")
@@ -149,12 +152,18 @@ def _tokenizer(
 ) -> Tokenizer | None:
     custom = saved is not None and saved["custom"]
     if custom and function is None:
-        raise Unloadable("the model has your own tokeniser: pass it to load as tokenizer=")
+        raise Unloadable("the model has your own tokeniser: load it in Python, with tokenizer=")
     if function is not None and not custom:
         raise Unloadable("the model was not fitted with a tokeniser function: leave tokenizer out")
     if saved is None:
         return None
     return Tokenizer(frozenset(saved["stop_words"]), saved["lowercase"], saved["pattern"], function)
+
+
+def _signature(prior: Prior | None) -> dict[str, Any]:
+    """Stands for a user's prior: its name, and a checksum of its numbers."""
+    numbers = b"".join(np.asarray(leaf, np.float32).tobytes() for leaf in jax.tree.leaves(prior))
+    return {"$custom": type(prior).__name__, "checksum": zlib.crc32(numbers)}
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

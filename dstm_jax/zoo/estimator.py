@@ -202,7 +202,7 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     def _checked_priors(self, vocabulary: list[str]) -> tuple[Prior, Prior]:
         check_whole("n_topics", self.n_topics, 1, MAX_TOPICS)
-        if self.n_topics * len(vocabulary) > MAX_TABLE_CELLS:
+        if int(self.n_topics) * len(vocabulary) > MAX_TABLE_CELLS:
             raise ValueError(
                 f"{self.n_topics:,} topics times {len(vocabulary):,} words is past the limit of "
                 f"{MAX_TABLE_CELLS:,}; prune the vocabulary with min_documents or max_words"
