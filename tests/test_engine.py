@@ -11,6 +11,7 @@ from scipy import sparse
 import dstm_jax as dstm
 from dstm_jax.corpus.blocks import BlockShape, pack
 from dstm_jax.evaluation import nmi
+from dstm_jax.inference.devices import deal, make_mesh
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +34,14 @@ def test_packing_loses_and_moves_nothing(rows, shape):
     assert unpacked.tolist() == rows
 
 
+def test_one_long_text_pads_no_other():
+    short = sparse.eye_array(50_000, dtype=int)
+    counts = sparse.vstack([short, np.ones((1, 50_000), int)], format="csr")
+    stacks = list(deal(make_mesh(None), counts, np.arange(50_001), 2, short=True))
+    assert sum(stack.blocks.counts.sum() for stack in stacks) == 100_000
+    assert sum(stack.blocks.counts.size for stack in stacks) < 500_000
+
+
 def test_one_device_and_two_give_the_same_model(make, mixed):
     one, two = (make(4, devices=jax.devices()[:n]).fit(mixed[0]) for n in (1, 2))
     np.testing.assert_allclose(one.topic_word_, two.topic_word_, atol=1e-4)
@@ -51,7 +60,8 @@ def test_both_modes_find_the_topics_and_keep_every_token(make, mixed, store):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_sweep_of_many_calls_finishes_on_several_devices():
     counts = sparse.random_array((300_000, 500), density=0.004, rng=0).ceil()
-    model = dstm.LDA(128, max_sweeps=3, store_responsibilities=False, random_state=0).fit(counts)
+    model = dstm.DualSparse(200, max_sweeps=12, tolerance=0, store_responsibilities=False)
+    model.set_params(random_state=0).fit(counts)
     assert model._fitted.fit.counts.sum() == pytest.approx(counts.sum(), rel=1e-4)
 
 

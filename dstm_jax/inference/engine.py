@@ -1,4 +1,4 @@
-"""The block update, and the passes over a corpus that call it."""
+"""The block update, and how a sweep turns its results into new topics."""
 
 from functools import partial
 from typing import NamedTuple

@@ -62,7 +62,8 @@ class TokenRule(Rule):
         return Posterior(responsibilities, shares, selectors, log_likelihood)
 
     def _starting(self, chances: Entries, memory: Memory | None) -> Memory:
-        fresh = Memory(normalised(chances), chances[0] * 0 + 0.5 if self.keeps_selectors else None)
+        halves = jnp.full_like(chances[0], 0.5)
+        fresh = Memory(normalised(chances), halves if self.keeps_selectors else None)
         if memory is None:
             return fresh
         return jax.tree.map(
