@@ -57,12 +57,16 @@ def test_both_modes_find_the_topics_and_keep_every_token(make, mixed, store):
     np.testing.assert_allclose(model._fitted.fit.counts.sum(0), corpus.counts.sum(0), rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_a_sweep_of_many_calls_finishes_on_several_devices():
-    counts = sparse.random_array((300_000, 500), density=0.004, rng=0).ceil()
-    model = dstm.DualSparse(200, max_sweeps=12, tolerance=0, store_responsibilities=False)
-    model.set_params(random_state=0).fit(counts)
-    assert model._fitted.fit.counts.sum() == pytest.approx(counts.sum(), rel=1e-4)
+def test_a_large_fit_on_several_devices_does_not_deadlock():
+    """It takes hundreds of heavy calls in a sweep to provoke the race that MAX_QUEUED prevents."""
+    rng = np.random.default_rng(0)
+    documents = np.repeat(np.arange(120_000), rng.integers(3, 40, 120_000))
+    words = rng.integers(20_000, size=len(documents))
+    counts = sparse.coo_array((np.ones(len(words)), (documents, words)))
+    model = dstm.DualSparse(200, max_sweeps=25, tolerance=0, random_state=0).fit(counts)
+    assert model._fitted.fit.counts.sum() == pytest.approx(len(words), rel=1e-4)
 
 
 def test_responsibilities_are_stored_only_while_they_are_small(monkeypatch):
