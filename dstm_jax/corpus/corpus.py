@@ -160,6 +160,8 @@ class Corpus:
 
     def over(self, vocabulary: list[str]) -> Self:
         """The same documents with the columns of `vocabulary`, matched by word."""
+        if vocabulary is self.vocabulary:
+            return self
         column = dict(zip(vocabulary, range(len(vocabulary)), strict=True))
         targets = np.array([column.get(word, -1) for word in self.vocabulary or []], np.int32)
         known = np.flatnonzero(targets >= 0)

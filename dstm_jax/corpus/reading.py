@@ -136,6 +136,8 @@ def _table(records: Records, header: bool, name: str) -> tuple[list[str], list[l
 
 def _tsv_is_quoted(text: str, name: str) -> bool:
     """Spreadsheets quote the fields of a TSV file; to most other writers a quote is plain text."""
+    if '"' not in text:
+        return False
     try:
         records = _records(text, "\t", True, name)
     except ValueError:

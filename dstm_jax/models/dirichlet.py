@@ -19,5 +19,5 @@ class DirichletPrior(Prior):
     def check(self, side: str, size: int) -> None:
         check_positive(f"{side}_smoothing", self.smoothing, shape=None)
         shape = np.shape(self.smoothing)
-        if shape[-1:] not in ((), (size,)) or len(shape) > 1 + (side == "word"):
+        if shape[-1:] not in ((), (size,)) or len(shape) > (1 if side == "doc" else 2):
             raise ValueError(f"{side}_smoothing must be one number or {size}, not of shape {shape}")
