@@ -4,13 +4,15 @@ from .corpus.reading import read_corpus as read_corpus
 from .corpus.stop_words import ENGLISH_STOP_WORDS as ENGLISH_STOP_WORDS
 from .evaluation.completion import perplexity as perplexity
 from .models.dirichlet import DirichletPrior as DirichletPrior
+from .models.learned import LearnedPrior as LearnedPrior
+from .models.learned import learned as learned
 from .models.one_topic import OneTopicPrior as OneTopicPrior
 from .models.prior import Prior as Prior
 from .models.prior import static as static
 from .models.spike_slab import SpikeSlabPrior as SpikeSlabPrior
 from .settings import configure as configure
+from .zoo.lda import LDA as LDA
 from .zoo.loading import load as load
-from .zoo.models import LDA as LDA
 from .zoo.models import DualSparse as DualSparse
 from .zoo.models import MixtureOfUnigrams as MixtureOfUnigrams
 from .zoo.models import TopicModel as TopicModel

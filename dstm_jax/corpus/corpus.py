@@ -45,6 +45,7 @@ class Corpus:
     columns: dict[str, list[Any]] = field(default_factory=dict)
     text_column: str | None = None
     n_unseen: int = 0  # tokens left out because a model's vocabulary lacks them
+    order: Int[np.ndarray, " tokens"] | None = None  # None for a matrix; see `tokens`
 
     @classmethod
     def from_texts(
@@ -67,7 +68,7 @@ class Corpus:
         )
         if tokenizer is None:
             corpus._warn_if_unspaced()
-        return corpus._with_columns(columns)._pruned(**pruning)
+        return corpus.with_columns(columns)._pruned(**pruning)
 
     @classmethod
     def from_tokens(
@@ -78,8 +79,8 @@ class Corpus:
         **pruning: Unpack[Pruning],
     ) -> Self:
         """Count lists of tokens, exactly as they are."""
-        corpus = cls(*count_tokens(filled(as_rows(documents), list)))
-        return corpus._with_columns(columns)._pruned(**pruning)
+        corpus = cls._counted(filled(as_rows(documents), list))
+        return corpus.with_columns(columns)._pruned(**pruning)
 
     @classmethod
     def from_counts(
@@ -99,7 +100,7 @@ class Corpus:
         words = None if vocabulary is None else checked_words(vocabulary, counts.shape[1])
         if words is None and pruning:
             raise ValueError("pruning a matrix needs its vocabulary, to name the columns that stay")
-        return cls(counts, words)._with_columns(columns)._pruned(**pruning)
+        return cls(counts, words).with_columns(columns)._pruned(**pruning)
 
     @classmethod
     def of(cls, documents: Any, read_texts: Callable[[list[Any]], Self] | None = None) -> Self:
@@ -110,7 +111,7 @@ class Corpus:
             return cls.from_counts(documents)
         rows = as_rows(documents)
         if isinstance(next((row for row in rows if row is not None), []), list):
-            return cls(*count_tokens(filled(rows, list)))
+            return cls._counted(filled(rows, list))
         return (read_texts or cls.from_texts)(filled(rows, str))
 
     @classmethod
@@ -150,6 +151,17 @@ class Corpus:
         return int(self.counts.sum())
 
     @property
+    def lengths(self) -> Int[np.ndarray, " documents"]:
+        return self.counts.sum(1)
+
+    @property
+    def tokens(self) -> Int[np.ndarray, " tokens"]:
+        """Each token's column, document after document; a matrix's are in the order of columns."""
+        if self.order is None:
+            return np.repeat(self.counts.indices, self.counts.data)
+        return self.order
+
+    @property
     def empty(self) -> Bool[np.ndarray, " documents"]:
         """Which documents have no word of the vocabulary."""
         return np.diff(self.counts.indptr) == 0
@@ -170,19 +182,46 @@ class Corpus:
         counts = sparse.csr_array((kept.data, targets[known][kept.indices], kept.indptr), shape)
         counts.sort_indices()
         unseen = self.n_unseen + self.n_tokens - int(counts.sum())
-        return replace(self, counts=counts, vocabulary=vocabulary, n_unseen=unseen)
+        order = None if self.order is None else (moved := targets[self.order])[moved >= 0]
+        return replace(self, counts=counts, vocabulary=vocabulary, n_unseen=unseen, order=order)
+
+    def select(self, rows: Any) -> Self:
+        """Some of the documents, by their numbers, a mask or a slice, over the same words."""
+        rows, lengths = np.arange(len(self))[rows], self.lengths
+        order = self.order
+        if order is not None:
+            shifts = np.repeat(lengths.cumsum()[rows] - lengths[rows].cumsum(), lengths[rows])
+            order = order[np.arange(len(shifts)) + shifts]
+        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
+        return replace(self, counts=self.counts[rows], columns=columns, order=order, n_unseen=0)
+
+    def with_columns(self, columns: Columns | None) -> Self:
+        """The same documents with these columns too. A cell may be a vector."""
+        lists = {} if columns is None else {name: list(cells) for name, cells in columns.items()}
+        for name, cells in lists.items():
+            if len(cells) != len(self):
+                raise ValueError(f"column {name!r} has {len(cells)} rows, not {len(self)}")
+        return replace(self, columns=self.columns | lists)
+
+    @classmethod
+    def _counted(
+        cls, documents: Iterable[Iterable[str]], tokenizer: Tokenizer | None = None
+    ) -> Self:
+        counts, words, order = count_tokens(documents)
+        return cls(counts, words, tokenizer, order=order)
 
     @classmethod
     def _tokenized(cls, rows: list[Any], tokenizer: Tokenizer) -> Self:
-        counts, words = count_tokens(map(tokenizer.splitter(), filled(rows, str)))
+        corpus = cls._counted(map(tokenizer.splitter(), filled(rows, str)), tokenizer)
+        words = corpus.vocabulary or []
         keep = [bool(word.strip()) and word.lower() not in tokenizer.stop_words for word in words]
-        return cls(counts, words, tokenizer)._keeping(np.array(keep, bool))
+        return corpus._keeping(np.array(keep, bool))
 
     def _keeping(self, keep: Bool[np.ndarray, " words"]) -> Self:
         if keep.all():
             return self
         words = [word for word, kept in zip(self.vocabulary or [], keep, strict=True) if kept]
-        return replace(self, counts=self.counts[:, keep], vocabulary=words)
+        return replace(self.over(words), n_unseen=self.n_unseen)
 
     def _pruned(
         self,
@@ -208,13 +247,6 @@ class Corpus:
                 f"remove all {self.n_words:,} words"
             )
         return self._keeping(keep)
-
-    def _with_columns(self, columns: Columns | None) -> Self:
-        lists = {} if columns is None else {name: list(cells) for name, cells in columns.items()}
-        for name, cells in lists.items():
-            if len(cells) != len(self):
-                raise ValueError(f"column {name!r} has {len(cells)} rows, not {len(self)}")
-        return replace(self, columns=lists)
 
     def _warn_if_unspaced(self) -> None:
         clauses = [word for word in self.vocabulary or [] if UNSPACED.search(word)]

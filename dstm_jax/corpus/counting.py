@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from jaxtyping import Int
 from scipy import sparse
 
 MAX_COUNT = 2**24  # float32 holds every whole number up to here
@@ -59,8 +60,10 @@ def filled(rows: list[Any], kind: type) -> list[Any]:
     return [kind() if row is None else row for row in rows]
 
 
-def count_tokens(documents: Iterable[Iterable[str]]) -> tuple[sparse.csr_array, list[str]]:
-    """A documents-by-words matrix, and its words in sorted order."""
+def count_tokens(
+    documents: Iterable[Iterable[str]],
+) -> tuple[sparse.csr_array, list[str], Int[np.ndarray, " tokens"]]:
+    """A documents-by-words matrix, its words in sorted order, and each token's column."""
     ids: dict[str, int] = defaultdict(count().__next__)
     tokens: list[int] = []
     ends = [0]
@@ -74,9 +77,9 @@ def count_tokens(documents: Iterable[Iterable[str]]) -> tuple[sparse.csr_array, 
     rank = np.argsort([ids[word] for word in words]).astype(np.int32)
     columns = rank[np.array(tokens, np.int32)]
     shape = (len(ends) - 1, len(words))
-    counts = sparse.csr_array((np.ones(len(tokens), np.int32), columns, ends), shape=shape)
+    counts = sparse.csr_array((np.ones(len(tokens), np.int32), columns.copy(), ends), shape)
     counts.sum_duplicates()
-    return counts, words
+    return counts, words, columns
 
 
 def checked_counts(matrix: Any) -> sparse.csr_array:

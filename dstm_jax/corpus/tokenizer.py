@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
+from typing import Any, Self
 
 import regex
 
@@ -37,6 +38,22 @@ class Tokenizer:
     lowercase: bool = True
     pattern: str = TOKEN_PATTERN
     function: Callable[[str], Iterable[str]] | None = None
+
+    def describe(self) -> dict[str, Any]:
+        """The settings as JSON, for a model file. A function cannot be saved."""
+        return {
+            "stop_words": sorted(self.stop_words),
+            "lowercase": self.lowercase,
+            "pattern": self.pattern,
+            "custom": self.function is not None,
+        }
+
+    @classmethod
+    def restore(
+        cls, saved: dict[str, Any], function: Callable[[str], Iterable[str]] | None
+    ) -> Self:
+        """From what `describe` gave, in this release or an earlier one."""
+        return cls(frozenset(saved["stop_words"]), saved["lowercase"], saved["pattern"], function)
 
     def splitter(self) -> Callable[[str], Iterable[str]]:
         """A function from a text to its tokens, stop words still among them."""

@@ -8,9 +8,9 @@ from jaxtyping import Array, Float
 
 from dstm_jax.corpus.blocks import Block
 from dstm_jax.inference.devices import jit
-from dstm_jax.inference.rules.base import Memory, Posterior, Rule, damped, occupancy
+from dstm_jax.inference.rules.base import Memory, Posterior, Rule, damped, log_vacancy, occupancy
 from dstm_jax.inference.topics import Topics
-from dstm_jax.models.prior import Prior
+from dstm_jax.models.prior import Prior, Table
 
 # Inner iterations of a token rule: with a memory to start from, and without.
 STORED_ROUNDS, RECOMPUTED_ROUNDS = 1, 5
@@ -33,6 +33,14 @@ class Tally(NamedTuple):
     counts: Float[Array, "*devices padded topics"]
     sizes: Float[Array, "*devices topics"]
     log_likelihood: Float[Array, "*devices"]
+    # The log chance that a cell is empty. Only a prior that learns needs more than an estimate.
+    vacancy: Float[Array, "*devices padded topics"] | None = None
+
+    def tables(self, n_words: int) -> tuple[Table, Table]:
+        """The counts and their occupancy, topics by words, summed over the devices."""
+        counts = self.counts.sum(0)[:n_words].T
+        expected = counts if self.vacancy is None else -self.vacancy.sum(0)[:n_words].T
+        return counts, occupancy(expected)
 
 
 def sweep_step(
@@ -47,11 +55,16 @@ def sweep_step(
     if memory is not None:
         responsibilities = damped(memory.responsibilities, responsibilities, inertia)
         memory = Memory(responsibilities, selectors if rule.keeps_selectors else None)
-    real = block.lengths > 0
+    real, vacancy = block.lengths > 0, tally.vacancy
+    if vacancy is not None:
+        # Under a rule for whole documents, the repeats of a word stand or fall together.
+        trials = block._replace(counts=jnp.sign(block.counts)) if rule.whole_documents else block
+        vacancy = add_by_word(vacancy, trials, log_vacancy(responsibilities))
     tally = Tally(
         add_by_word(tally.counts, block, responsibilities),
         tally.sizes + jnp.where(real[:, None], shares, 0).sum(0),
         tally.log_likelihood + jnp.where(real, log_likelihood, 0).sum(),
+        vacancy,
     )
     return tally, memory
 
@@ -67,5 +80,5 @@ def add_by_word(
 @partial(jit, static_argnums=2)
 def refresh(prior: Prior, tally: Tally, n_words: int) -> Topics:
     """The topics that the next sweep reads."""
-    counts = tally.counts.sum(0)[:n_words].T
-    return Topics.smoothed(prior.learn(counts, occupancy(counts)), counts, tally.sizes.sum(0))
+    counts, occupied = tally.tables(n_words)
+    return Topics.smoothed(prior.learn(counts, occupied), counts, tally.sizes.sum(0))

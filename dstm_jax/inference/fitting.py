@@ -1,16 +1,13 @@
 """The schedule of a fit: a start, a warm-up, then sweeps until the log-likelihood settles."""
 
 import math
-from collections.abc import Callable
-from typing import Literal, NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
-from jaxtyping import Float
-from scipy import sparse
 
 from dstm_jax.inference.devices import in_float32
+from dstm_jax.inference.job import Fit, History, Job, Phase
+from dstm_jax.inference.learning import Learner, learning
 from dstm_jax.inference.start import starting_counts, with_background
 from dstm_jax.inference.sweeper import Sweeper
 from dstm_jax.models.dirichlet import DirichletPrior
@@ -22,68 +19,24 @@ WARM_UP_STRICTNESS = 0.1  # its sweeps are cheap, so it runs to a finer toleranc
 TRIAL_SWEEPS = 5  # fewer favour the start that converges faster over the one that ends better
 MAX_STORED_CELLS = 2**27  # 512 MB of responsibilities, before padding
 
-Phase = Literal["trial", "warm-up", "model"]
-
-
-class Sweep(NamedTuple):
-    """One line of a fit's history."""
-
-    phase: Phase
-    log_likelihood: float  # for each token, as predicted from the sweep before
-
-
-class Schedule(NamedTuple):
-    max_sweeps: int
-    tolerance: float
-    store: bool | None  # keep responsibilities between sweeps? None decides by size
-
-
-class Fit(NamedTuple):
-    counts: Float[np.ndarray, "topics words"]
-    weights: Float[np.ndarray, "topics words"]  # counts plus pseudo-counts
-    sizes: Float[np.ndarray, " topics"]  # expected numbers of documents
-    word_prior: Prior
-    history: list[Sweep]
-    converged: bool
-    stored: bool
-
 
 @in_float32
-def fit(
-    counts: sparse.csr_array,
-    doc_prior: Prior,
-    word_prior: Prior,
-    n_topics: int,
-    schedule: Schedule,
-    rng: np.random.Generator,
-    mesh: Mesh,
-    report: Callable[[Sweep], object],
-) -> Fit:
-    lengths, n_words = counts.sum(1), counts.shape[1]
-    n_tokens = int(lengths.sum())
-    store = counts.nnz * n_topics <= MAX_STORED_CELLS if schedule.store is None else schedule.store
-    sweeper = Sweeper(counts, doc_prior, n_topics, bool(store), mesh)
-    history: list[Sweep] = []
+def fit_cvb0(job: Job, doc_prior: Prior, word_prior: Prior, store: bool | None) -> Fit:
+    """`store` says whether to keep responsibilities between sweeps; None decides by size."""
+    counts, n_topics, lengths = job.corpus.counts, job.n_topics, job.corpus.lengths
+    n_tokens, n_words = job.corpus.n_tokens, job.corpus.n_words
+    store = counts.nnz * n_topics <= MAX_STORED_CELLS if store is None else store
+    sweeper, history = Sweeper(counts, doc_prior, n_topics, bool(store), job.mesh), History(job)
 
     def run(phase: Phase, prior: Prior, last_sweep: int, tolerance: float) -> bool:
-        """Sweep until the history is `last_sweep` long, or has settled; say which."""
         sweeper.smooth(prior)
-        scores = []
-        while len(history) < last_sweep:
-            scores.append(sweeper.sweep(warm_up=phase != "model") / n_tokens)
-            history.append(Sweep(phase, scores[-1]))
-            report(history[-1])
-            if not math.isfinite(scores[-1]):
-                raise FloatingPointError(f"sweep {len(history)} gave a value that is not finite")
-            if len(scores) >= 3 and np.ptp(scores[-3:]) < tolerance:
-                return True
-        return False
+        return history.run(phase, lambda: sweeper.sweep(phase != "model"), last_sweep, tolerance)
 
     # Smoothing lets words change topic; more than the counts can bear makes all topics alike.
     plain = DirichletPrior(float(np.clip(0.3 * n_tokens / (n_topics * n_words), 0.02, 1)))
-    n_warm_up = min(math.ceil(WARM_UP_SHARE * schedule.max_sweeps), schedule.max_sweeps - 1)
+    n_warm_up = min(math.ceil(WARM_UP_SHARE * job.max_sweeps), job.max_sweeps - 1)
 
-    start = starting_counts(counts, n_topics, rng, mesh.devices.flat[0])
+    start = starting_counts(counts, n_topics, job.rng, job.mesh.devices.flat[0])
     sweeper.restart(start)
     mostly_long = lengths[lengths > SHORT_TEXT].sum() > n_tokens / 2
     if mostly_long and n_topics > 2 and n_warm_up >= 2 * TRIAL_SWEEPS:
@@ -95,11 +48,15 @@ def fit(
         if score >= history[-1].log_likelihood:
             sweeper.restart(clustered)
         n_warm_up += TRIAL_SWEEPS
-    run("warm-up", plain, n_warm_up, schedule.tolerance * WARM_UP_STRICTNESS)
-    converged = run("model", word_prior, schedule.max_sweeps, schedule.tolerance)
+    run("warm-up", plain, n_warm_up, job.tolerance * WARM_UP_STRICTNESS)
+    converged = run("model", learning(word_prior), job.max_sweeps, job.tolerance)
 
     topics = jax.device_get(sweeper.topics)
     table, weights = sweeper.counts.T.copy(), topics.weights[:n_words].T.copy()
     if not (np.isfinite(weights).all() and (weights >= 0).all()):
         raise FloatingPointError(f"sweep {len(history)} left pseudo-counts that are not positive")
-    return Fit(table, weights, topics.sizes, topics.prior, history, converged, sweeper.store)
+    word_prior = topics.prior
+    if isinstance(word_prior, Learner):
+        word_prior = word_prior.finished(*jax.device_get(sweeper.tally).tables(n_words))
+    priors = doc_prior, word_prior
+    return Fit(table, weights, topics.sizes, *priors, list(history), converged, sweeper.store)

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float
-from scipy import sparse
 
 from dstm_jax.corpus.blocks import Block
+from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.devices import deal, in_float32, run, share, zeros
 from dstm_jax.inference.engine import add_by_word, update_block
 from dstm_jax.inference.rules import by_length, rule_for
@@ -33,12 +33,12 @@ class FoldIn:
         self.rules: dict[bool, Rule] = {}
 
     @in_float32
-    def infer(self, counts: sparse.csr_array, wanted: Collection[str]) -> dict[str, np.ndarray]:
+    def infer(self, corpus: Corpus, wanted: Collection[str]) -> dict[str, np.ndarray]:
         """In one pass, any of "doc_topic", "topic_selectors" and "occupancy".
 
         The last is the chance that the documents put at least one token of a word in a topic.
         """
-        mesh, n_topics = self.mesh, self.n_topics
+        counts, mesh, n_topics = corpus.counts, self.mesh, self.n_topics
         shape = counts.shape[0], n_topics
         results = {name: np.empty(shape, np.float32) for name in BY_DOCUMENT if name in wanted}
         vacancy = zeros(mesh, *self.topics.weights.shape) if "occupancy" in wanted else None

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from dstm_jax.inference.devices import Stack, deal, run, share, split, zeros
 from dstm_jax.inference.engine import Tally, refresh, sweep_step
+from dstm_jax.inference.learning import Learner
 from dstm_jax.inference.rules import by_length, rule_for
 from dstm_jax.inference.rules.base import INERTIA, Memory, Rule
 from dstm_jax.inference.rules.mixture import ClusterRule
@@ -57,12 +58,16 @@ class Sweeper:
             )
 
     def smooth(self, word_prior: Prior) -> None:
+        self.learns = isinstance(word_prior, Learner)
+        self.tally = self.tally._replace(vacancy=-self.tally.counts if self.learns else None)
         self.topics = refresh(share(self.mesh, word_prior), self.tally, self.n_words)
 
     def sweep(self, warm_up: bool) -> float:
         """Update every document against the same topics, and return the log-likelihood."""
         inertia = 0.0 if warm_up or self.fresh else INERTIA
         tally = self._tally(np.zeros((0, self.n_topics)))
+        if self.learns:
+            tally = tally._replace(vacancy=zeros(self.mesh, *tally.counts.shape[1:]))
         for index, work in enumerate(self.works, 1):
             rule, memory = work.warm_up_rule if warm_up else work.rule, work.memory
             if memory is not None and memory.selectors is None and rule.keeps_selectors:
@@ -83,6 +88,6 @@ class Sweeper:
     def _tally(self, counts: Float[np.ndarray, "words topics"]) -> Tally:
         """A tally that holds these counts and nothing else."""
         shapes = (padded_size(self.n_words), self.n_topics), (self.n_topics,), ()
-        tally = Tally._make(np.zeros((self.mesh.size, *shape), np.float32) for shape in shapes)
-        tally.counts[0, : len(counts)] = counts
-        return split(self.mesh, tally)
+        arrays = [np.zeros((self.mesh.size, *shape), np.float32) for shape in shapes]
+        arrays[0][0, : len(counts)] = counts
+        return Tally(*split(self.mesh, arrays))

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
+from dstm_jax.corpus.corpus import Corpus
+
 Table = Float[Array, "*rows size"]
 Summary: TypeAlias = PyTree
 
@@ -73,6 +75,10 @@ class Prior(Tree):
 
     def for_words(self, vocabulary: list[str]) -> Self:
         """This prior, ready to serve as the word prior."""
+        return self
+
+    def for_corpus(self, corpus: Corpus, n_topics: int) -> Self:
+        """This prior, on either side, ready for a fit. On the word side it follows `for_words`."""
         return self
 
     def check(self, side: str, size: int) -> None:

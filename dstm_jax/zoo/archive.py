@@ -14,7 +14,7 @@ import numpy as np
 
 from dstm_jax.corpus.tokenizer import Tokenizer
 from dstm_jax.files import FilePath, replacing
-from dstm_jax.inference.fitting import Fit, Sweep
+from dstm_jax.inference.job import Fit, Sweep
 from dstm_jax.models.dirichlet import DirichletPrior
 from dstm_jax.models.one_topic import OneTopicPrior
 from dstm_jax.models.printed import PrintedPrior
@@ -51,16 +51,11 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
         "format_version": FORMAT_VERSION,
         "model": kind,
         "settings": settings,
-        "doc_prior": fitted.doc_prior,
+        "doc_prior": fit.doc_prior,
         "word_prior": fit.word_prior,
         "vocabulary": fitted.vocabulary,
-        "tokenizer": tokenizer
-        and {
-            "stop_words": sorted(tokenizer.stop_words),
-            "lowercase": tokenizer.lowercase,
-            "pattern": tokenizer.pattern,
-            "custom": tokenizer.function is not None,
-        },
+        "tokenizer": tokenizer and tokenizer.describe(),
+        "topic_names": fit.topic_names,
         "text_column": fitted.text_column,
         "seed": fitted.seed,
         "history": fit.history,
@@ -115,11 +110,11 @@ def _parse(
         raise ValueError("the tables do not match")
 
     settings = _with_tuples(saved["settings"])
-    if not isinstance(saved["word_prior"], Prior):
+    if isinstance(saved["word_prior"], dict):
         # Its pseudo-counts are all that a fitted model needs of a word prior.
         stand_in = DirichletPrior(np.maximum(weights - counts, 1e-12))
         saved["word_prior"] = settings["word_prior"] = stand_in
-    if not isinstance(saved["doc_prior"], Prior):
+    if isinstance(saved["doc_prior"], dict):
         name = saved["doc_prior"]["$custom"]
         if _signature(doc_prior) != saved["doc_prior"]:
             raise Unloadable(
@@ -130,19 +125,15 @@ def _parse(
         raise Unloadable("the model's document prior is in its file: leave doc_prior out")
 
     history = [Sweep(*sweep) for sweep in saved["history"]]
-    fit = Fit(
-        counts, weights, sizes, saved["word_prior"], history, saved["converged"], saved["stored"]
+    priors, outcome = (
+        (saved["doc_prior"], saved["word_prior"]),
+        (saved["converged"], saved["stored"]),
     )
+    fit = Fit(counts, weights, sizes, *priors, history, *outcome, saved.get("topic_names"))
     results = {name[8:]: array for name, array in arrays.items() if name.startswith("results.")}
     tokenizer = _tokenizer(saved["tokenizer"], function)
     fitted = Fitted(
-        fit,
-        saved["doc_prior"],
-        saved["vocabulary"],
-        tokenizer,
-        saved["text_column"],
-        saved["seed"],
-        results,
+        fit, saved["vocabulary"], tokenizer, saved["text_column"], saved["seed"], results
     )
     return saved["model"], settings, fitted
 
@@ -155,9 +146,7 @@ def _tokenizer(
         raise Unloadable("the model has your own tokeniser: load it in Python, with tokenizer=")
     if function is not None and not custom:
         raise Unloadable("the model was not fitted with a tokeniser function: leave tokenizer out")
-    if saved is None:
-        return None
-    return Tokenizer(frozenset(saved["stop_words"]), saved["lowercase"], saved["pattern"], function)
+    return None if saved is None else Tokenizer.restore(saved, function)
 
 
 def _signature(prior: Prior | None) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """The scikit-learn estimator that every model shares."""
 
+import dataclasses
 import secrets
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
@@ -14,20 +15,16 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from tqdm import tqdm
 
-from dstm_jax.checks import check_choice, check_positive, check_whole
+from dstm_jax.checks import check_positive, check_whole
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.evaluation.completion import perplexity
 from dstm_jax.files import FilePath
 from dstm_jax.inference.devices import make_mesh
-from dstm_jax.inference.fitting import Schedule, Sweep, fit
 from dstm_jax.inference.fold_in import FoldIn
+from dstm_jax.inference.job import Fit, Job, Sweep
 from dstm_jax.inference.topics import Topics
-from dstm_jax.models.prior import Prior
 from dstm_jax.zoo.archive import write_archive
-from dstm_jax.zoo.fitted import Fitted, column_names, main_topics
-
-if TYPE_CHECKING:
-    from dstm_jax.models.program import Program
+from dstm_jax.zoo.fitted import Fitted, Inferrer, column_names, main_topics
 
 MAX_TOPICS = 2048
 MAX_TABLE_CELLS = 2**27  # topics times words
@@ -35,14 +32,13 @@ MAX_TABLE_CELLS = 2**27  # topics times words
 
 @dataclass(eq=False, repr=False)
 class Estimator(TransformerMixin, BaseEstimator):
-    """A topic model made of a document prior and a word prior.
+    """What all topic models share. A subclass says how it is solved.
 
     Documents may be a `Corpus`, strings, lists of tokens or a count matrix. Settings that all
     models share:
 
     - `max_sweeps`: the most passes over the corpus, warm-up included.
     - `tolerance`: stop when the log-likelihood per token moves less than this over two sweeps.
-    - `store_responsibilities`: True for true CVB0, False to save memory, None to choose by size.
     - `devices`: the JAX devices to use; all local ones by default.
     - `random_state`: a seed, or None for a fresh one, which is kept as `seed_`.
     - `progress`: show a bar on standard error; by default, if that is a terminal.
@@ -50,30 +46,19 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     n_topics: int = 10
     _: KW_ONLY
-    engine: str = "cvb0"
     max_sweeps: int = 200
     tolerance: float = 0.01
-    store_responsibilities: bool | None = None
     devices: Sequence[jax.Device] | None = None
     random_state: int | np.random.RandomState | np.random.Generator | None = None
     progress: bool | None = None
 
     kind: ClassVar[str]  # its name in saved files and on the command line
 
-    def priors(self) -> tuple[Prior, Prior]:
-        """The document prior and the word prior that the settings describe."""
-        raise NotImplementedError
-
-    def program(self, vocabulary: Sequence[str]) -> "Program":
-        """The model as a NumPyro program over these words. It need not be fitted."""
-        from dstm_jax.models.program import Program
-
-        return Program(*self._checked_priors(list(vocabulary)), self.n_topics, len(vocabulary))
-
     def fit(self, X: Any, y: None = None) -> Self:
-        schedule, seed, mesh = self._schedule(), _seed(self.random_state), make_mesh(self.devices)
+        self._check_settings()
+        seed, mesh = _seed(self.random_state), make_mesh(self.devices)
         corpus = _with_words(Corpus.of(X))
-        priors = self._checked_priors(column_names(corpus.vocabulary, corpus.n_words))
+        check_size(self.n_topics, corpus.n_words)
 
         hidden = None if self.progress is None else not self.progress
         with tqdm(total=self.max_sweeps, unit="sweep", leave=False, disable=hidden) as bar:
@@ -82,14 +67,15 @@ class Estimator(TransformerMixin, BaseEstimator):
                 bar.set_description(f"{sweep.phase}, {sweep.log_likelihood:.3f}", refresh=False)
                 bar.update()
 
-            rng = np.random.default_rng(seed)
-            result = fit(corpus.counts, *priors, int(self.n_topics), schedule, rng, mesh, report)
+            budget, rng = (self.max_sweeps, self.tolerance), np.random.default_rng(seed)
+            result = self._solve(Job(corpus, int(self.n_topics), *budget, rng, mesh, report))
 
         if not result.converged:
             message = f"the fit had not settled after {self.max_sweeps} sweeps; raise max_sweeps"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        settings = priors[0], corpus.vocabulary, corpus.tokenizer, corpus.text_column, seed
-        return self._adopt(Fitted(result, *settings, counts=corpus.counts))
+        settings = corpus.vocabulary, corpus.tokenizer, corpus.text_column, seed
+        kept = dataclasses.replace(corpus, columns={})
+        return self._adopt(Fitted(result, *settings, corpus=kept))
 
     def fit_transform(self, X: Any, y: None = None) -> Float[np.ndarray, "documents topics"]:
         return self.fit(X).doc_topic_.copy()
@@ -100,7 +86,7 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Float[np.ndarray, "documents topics"]:
         """Each document's topic shares. One with no known word gets the prior's shares."""
-        return self._fold_in.infer(self.align(X).counts, ["doc_topic"])["doc_topic"]
+        return self._fold_in.infer(self.align(X), ["doc_topic"])["doc_topic"]
 
     def predict(self, X: Any) -> Int[np.ndarray, " documents"]:
         """Each document's main topic, or -1 where it has no known word."""
@@ -117,16 +103,24 @@ class Estimator(TransformerMixin, BaseEstimator):
         order = np.argsort(-self._fitted.fit.weights, axis=1, kind="stable")[:, :n]
         return self.vocabulary_[order].tolist()
 
+    def name_topics(self, names: Mapping[int, str]) -> Self:
+        """Name some topics, by number. The names are saved with the model."""
+        renamed = self.topic_names_
+        for topic, name in dict(names).items():
+            check_whole("a topic's number", topic, 0, len(renamed) - 1)
+            if not isinstance(name, str):
+                raise TypeError(f"a topic's name must be a string, not {name!r}")
+            renamed[topic] = name
+        self._fitted.fit = self._fitted.fit._replace(topic_names=renamed)
+        return self
+
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return np.array([f"topic_{k}" for k in range(len(self.topic_sizes_))], object)
 
     def save(self, path: FilePath) -> None:
         """Write one file that `load` opens. It holds the vocabulary, but no document's words."""
         self._make_results(self._result_names())
-        settings = self.get_params(deep=False) | {"devices": None}
-        if not isinstance(self.random_state, int | None):
-            settings["random_state"] = self.seed_
-        write_archive(path, self.kind, settings, self._fitted)
+        write_archive(path, self.kind, self._saved_settings(), self._fitted)
 
     @property
     def doc_topic_(self) -> Float[np.ndarray, "documents topics"]:
@@ -152,11 +146,16 @@ class Estimator(TransformerMixin, BaseEstimator):
         return sizes / sizes.sum()
 
     @property
+    def topic_names_(self) -> list[str]:
+        """The names given by `name_topics` or by seed words; "" for a topic without one."""
+        return list(self._fitted.fit.topic_names or [""] * len(self.topic_sizes_))
+
+    @property
     def unused_topics_(self) -> Int[np.ndarray, " unused"]:
         """The topics that are no training document's main topic."""
         return np.setdiff1d(np.arange(len(self.topic_sizes_)), self.labels_)
 
-    doc_prior_ = property(lambda self: self._fitted.doc_prior)
+    doc_prior_ = property(lambda self: self._fitted.fit.doc_prior)
     word_prior_ = property(lambda self: self._fitted.fit.word_prior)
     history_ = property(lambda self: self._fitted.fit.history)
     n_sweeps_ = property(lambda self: len(self._fitted.fit.history))
@@ -172,9 +171,23 @@ class Estimator(TransformerMixin, BaseEstimator):
         return self._state
 
     @cached_property
-    def _fold_in(self) -> FoldIn:
+    def _fold_in(self) -> Inferrer:
         topics = Topics.fixed(self._fitted.fit.weights, self._fitted.fit.sizes)
         return FoldIn(self.doc_prior_, topics, make_mesh(self.devices))
+
+    def _solve(self, job: Job) -> Fit:
+        raise NotImplementedError
+
+    def _check_settings(self) -> None:
+        check_whole("max_sweeps", self.max_sweeps, 1)
+        if self.tolerance != 0:
+            check_positive("tolerance, unless 0,", self.tolerance)
+
+    def _saved_settings(self) -> dict[str, Any]:
+        settings = self.get_params(deep=False) | {"devices": None}
+        if not isinstance(self.random_state, int | None):
+            settings["random_state"] = self.seed_
+        return settings
 
     def _adopt(self, fitted: Fitted) -> Self:
         self._state = fitted
@@ -192,33 +205,6 @@ class Estimator(TransformerMixin, BaseEstimator):
         if missing := names - self._fitted.results.keys():
             self._fitted.make_results(missing, self._fold_in)
 
-    def _schedule(self) -> Schedule:
-        check_choice("engine", self.engine, ("cvb0",))
-        check_whole("max_sweeps", self.max_sweeps, 1)
-        if self.tolerance != 0:
-            check_positive("tolerance, unless 0,", self.tolerance)
-        check_choice("store_responsibilities", self.store_responsibilities, (True, False, None))
-        return Schedule(self.max_sweeps, self.tolerance, self.store_responsibilities)
-
-    def _checked_priors(self, vocabulary: list[str]) -> tuple[Prior, Prior]:
-        check_whole("n_topics", self.n_topics, 1, MAX_TOPICS)
-        if int(self.n_topics) * len(vocabulary) > MAX_TABLE_CELLS:
-            raise ValueError(
-                f"{self.n_topics:,} topics times {len(vocabulary):,} words is past the limit of "
-                f"{MAX_TABLE_CELLS:,}; prune the vocabulary with min_documents or max_words"
-            )
-        doc_prior, word_prior = self.priors()
-        for side, prior, size in (
-            ("doc", doc_prior, self.n_topics),
-            ("word", word_prior, len(vocabulary)),
-        ):
-            if not isinstance(prior, Prior):
-                raise TypeError(
-                    f"{side}_prior must be a Prior, such as DirichletPrior(), not {prior!r}"
-                )
-            prior.check(side, size)
-        return doc_prior, word_prior.for_words(vocabulary)
-
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in vars(self)
 
@@ -233,6 +219,15 @@ class Estimator(TransformerMixin, BaseEstimator):
         state = super().__getstate__() | {"devices": None}
         state.pop("_fold_in", None)
         return state
+
+
+def check_size(n_topics: int, n_words: int) -> None:
+    check_whole("n_topics", n_topics, 1, MAX_TOPICS)
+    if int(n_topics) * n_words > MAX_TABLE_CELLS:
+        raise ValueError(
+            f"{n_topics:,} topics times {n_words:,} words is past the limit of "
+            f"{MAX_TABLE_CELLS:,}; prune the vocabulary with min_documents or max_words"
+        )
 
 
 def _with_words(corpus: Corpus) -> Corpus:

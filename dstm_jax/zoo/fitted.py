@@ -1,7 +1,8 @@
 """Everything that a fit leaves behind."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import numpy as np
@@ -11,27 +12,30 @@ from scipy import sparse
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.tokenizer import Tokenizer
 from dstm_jax.inference.devices import in_float32
-from dstm_jax.inference.fitting import Fit
-from dstm_jax.inference.fold_in import FoldIn
-from dstm_jax.models.prior import Prior
+from dstm_jax.inference.job import Fit
 
 SOURCES = {"labels": "doc_topic", "term_selectors": "occupancy"}  # what each result is made from
 
 _selectors = in_float32(jax.jit(lambda prior, *tables: prior.selectors(*tables)))
 
 
+class Inferrer(Protocol):
+    """Fitted topics that can tell what documents make of them, as `FoldIn` does."""
+
+    def infer(self, corpus: Corpus, wanted: Collection[str]) -> dict[str, np.ndarray]: ...
+
+
 @dataclass
 class Fitted:
     fit: Fit
-    doc_prior: Prior
     vocabulary: list[str] | None
     tokenizer: Tokenizer | None
     text_column: str | None
     seed: int
-    # Results for the training documents are made from their counts on first use. A saved model
-    # holds the results and not the counts, so that it gives away no document's words.
+    # Results for the training documents are made from their corpus on first use. A saved model
+    # holds the results and not the corpus, so that it gives away no document's words.
     results: dict[str, np.ndarray] = field(default_factory=dict)
-    counts: sparse.csr_array | None = None
+    corpus: Corpus | None = None
 
     @property
     def n_words(self) -> int:
@@ -40,11 +44,12 @@ class Fitted:
     def align(self, documents: Any) -> Corpus:
         return Corpus.aligned(documents, self.vocabulary, self.n_words, self.tokenizer)
 
-    def make_results(self, names: set[str], fold_in: FoldIn) -> None:
+    def make_results(self, names: set[str], fold_in: Inferrer) -> None:
         """Add these results, in one pass over the training documents."""
-        found = fold_in.infer(self.counts, {SOURCES.get(name, name) for name in names})
+        assert self.corpus is not None
+        found = fold_in.infer(self.corpus, {SOURCES.get(name, name) for name in names})
         if "doc_topic" in found:
-            found["labels"] = main_topics(found["doc_topic"], self.counts)
+            found["labels"] = main_topics(found["doc_topic"], self.corpus.counts)
         if "occupancy" in found:
             selectors = _selectors(self.fit.word_prior, self.fit.counts, found.pop("occupancy"))
             found["term_selectors"] = np.clip(np.asarray(selectors), 0, 1)

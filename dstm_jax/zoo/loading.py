@@ -6,7 +6,12 @@ from dstm_jax.files import FilePath
 from dstm_jax.models.prior import Prior
 from dstm_jax.zoo.archive import read_archive
 from dstm_jax.zoo.estimator import Estimator
-from dstm_jax.zoo.models import MODELS
+from dstm_jax.zoo.lda import LDA
+from dstm_jax.zoo.models import DualSparse, MixtureOfUnigrams, TopicModel
+
+MODELS: dict[str, type[Estimator]] = {
+    model.kind: model for model in (DualSparse, LDA, MixtureOfUnigrams, TopicModel)
+}
 
 
 def load(

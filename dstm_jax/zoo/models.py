@@ -9,7 +9,8 @@ from dstm_jax.models.one_topic import OneTopicPrior
 from dstm_jax.models.printed import PrintedPrior
 from dstm_jax.models.prior import Prior
 from dstm_jax.models.spike_slab import SpikeSlabPrior
-from dstm_jax.zoo.estimator import Estimator
+from dstm_jax.zoo.collapsed import CollapsedEstimator
+from dstm_jax.zoo.lda import LDA
 from dstm_jax.zoo.selectors import SelectingEstimator
 
 
@@ -52,23 +53,7 @@ class DualSparse(SelectingEstimator):
 
 
 @dataclass(eq=False, repr=False)
-class LDA(Estimator):
-    """Latent Dirichlet allocation. Each smoothing is one number, or one for each topic or word.
-
-    See `Estimator` for the settings that all models share.
-    """
-
-    doc_smoothing: float = 0.1
-    word_smoothing: float = 0.05
-
-    kind = "lda"
-
-    def priors(self) -> tuple[Prior, Prior]:
-        return DirichletPrior(self.doc_smoothing), DirichletPrior(self.word_smoothing)
-
-
-@dataclass(eq=False, repr=False)
-class MixtureOfUnigrams(Estimator):
+class MixtureOfUnigrams(CollapsedEstimator):
     """One topic for each document: the model behind GSDMM. Shares are each topic's chance.
 
     See `Estimator` for the settings that all models share.
@@ -101,8 +86,3 @@ class TopicModel(SelectingEstimator):
             doc_default if self.doc_prior is None else self.doc_prior,
             word_default if self.word_prior is None else self.word_prior,
         )
-
-
-MODELS: dict[str, type[Estimator]] = {
-    model.kind: model for model in (DualSparse, LDA, MixtureOfUnigrams, TopicModel)
-}

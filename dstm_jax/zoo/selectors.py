@@ -6,10 +6,10 @@ from jaxtyping import Float
 from dstm_jax.checks import check_whole
 from dstm_jax.models.prior import Prior
 from dstm_jax.models.spike_slab import SpikeSlabPrior
-from dstm_jax.zoo.estimator import Estimator
+from dstm_jax.zoo.collapsed import CollapsedEstimator
 
 
-class SelectingEstimator(Estimator):
+class SelectingEstimator(CollapsedEstimator):
     @property
     def topic_selectors_(self) -> Float[np.ndarray, "documents topics"]:
         """The chance that a document selects a topic."""
