@@ -1,5 +1,6 @@
 """Checks of users' settings, made once and outside `jit`."""
 
+import importlib
 from numbers import Integral
 from typing import Any
 
@@ -24,3 +25,17 @@ def check_positive(name: str, value: Any, shape: tuple[int, ...] | None = ()) ->
 def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+class MissingExtra(ImportError):
+    """An optional library is not installed."""
+
+
+def require(module: str, extra: str) -> Any:
+    """Import an optional library, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtra(
+            f'this needs {error.name}: in a clone of dstm-jax, run pip install ".[{extra}]"'
+        ) from None

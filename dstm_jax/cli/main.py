@@ -6,6 +6,7 @@ import warnings
 
 import typer
 
+from dstm_jax.checks import MissingExtra
 from dstm_jax.cli import fitting
 from dstm_jax.cli.flags import with_flag_groups
 
@@ -33,7 +34,7 @@ def main(arguments: list[str] | None = None) -> int:
             return app(arguments or ["--help"], "dstm", standalone_mode=False) or 0
         except typer.TyperException as error:
             message = error.format_message()
-        except (ValueError, OSError, FloatingPointError) as error:
+        except (ValueError, OSError, FloatingPointError, MissingExtra) as error:
             message = str(error)
     print("error:", " ".join(message.split()), file=sys.stderr)
     return 2
