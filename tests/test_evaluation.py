@@ -8,7 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dstm_jax as dstm
-from dstm_jax.evaluation import diversity, few_label_accuracy, nmi, npmi
+from dstm_jax.evaluation import (
+    diversity,
+    exclusivity,
+    few_label_accuracy,
+    mutual_information,
+    nmi,
+    npmi,
+    purity,
+    stability,
+    svm_accuracy,
+)
 
 LETTERS = [list(text) for text in ("abc", "ab", "acd", "bc", "de", "abce", "")]
 
@@ -75,3 +85,38 @@ def test_label_scores_run_from_chance_to_one():
         few_label_accuracy(perfect[:50], names[:50])
     with pytest.raises(ValueError, match="labels"):
         nmi(perfect[:50], names)
+
+
+def test_purity_and_mutual_information_of_a_known_case():
+    shares, labels = np.eye(3)[[0, 0, 1, 1, 2, 2, 2, 2]], list("aabbaabb")
+    assert purity(shares, labels) == 6 / 8
+    # Half of the documents have a topic that tells their label: one bit each.
+    assert mutual_information(shares, labels) == pytest.approx(math.log(2) / 2)
+
+
+def test_the_svm_learns_from_few_labels_and_is_tested_on_others():
+    documents, labels = planted(4, 100, length=12, n_words=200)
+    assert svm_accuracy(np.eye(4)[labels], labels, share=0.1) == 1
+    assert svm_accuracy(dstm.Corpus.from_tokens(documents).counts, labels, share=1, draws=1) > 0.9
+    # A feature of its own for each document fits any labels, and predicts none.
+    assert svm_accuracy(np.eye(400), labels, share=1, draws=1) < 0.35
+    assert svm_accuracy(np.eye(4)[labels], labels, share=0.007) <= 0.6
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        svm_accuracy(np.eye(4)[labels], labels, share=5)
+
+
+def test_exclusivity():
+    np.testing.assert_allclose(exclusivity(np.ones((4, 6))), 0.25)
+    np.testing.assert_allclose(exclusivity([[3, 1, 0, 0], [0, 1, 1, 0]]), [2 / 3, 5 / 6])
+    np.testing.assert_allclose(exclusivity([[3, 1, 0, 0], [0, 1, 1, 0]], 1), [1, 2 / 3])
+    with pytest.raises(ValueError, match="probabilities"):
+        exclusivity([[1, -1]])
+
+
+def test_stability_ignores_the_order_of_topics():
+    first, second = [list("ab"), list("cd")], [list("dc"), list("ax")]
+    assert stability([first, first[::-1]]) == 1
+    assert stability([first, second]) == pytest.approx((1 + 1 / 3) / 2)
+    assert stability([first, first[:1]]) == 0.5
+    with pytest.raises(ValueError, match="two fits"):
+        stability([first])

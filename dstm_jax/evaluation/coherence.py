@@ -1,53 +1,115 @@
-"""Scores of topics' top words."""
+"""Whether a topic's top words occur together in a reference corpus."""
 
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from numbers import Real
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
+from dstm_jax.checks import check_choice, check_whole
 from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.evaluation.cooccurrence import shares_together
+from dstm_jax.evaluation.words import WordLists, checked_lists
+
+EPSILON = 1e-12
+USUAL_WINDOWS = {"npmi": 10, "uci": 10, "pmi": None, "umass": None, "c_v": 110}
+
+Window = int | Literal["auto"] | None
+ZeroPairs = float | Literal["epsilon"] | None
 
 
-def npmi(word_lists: Sequence[Sequence[str]], reference: Any) -> Float[np.ndarray, " topics"]:
-    """Each list's mean normalised PMI over its pairs of words, counted by document.
+class Coherence(NamedTuple):
+    """Scores, and what the reference could not tell."""
 
-    A pair that never occurs scores -1. A word that the reference lacks is reported, and its pairs
-    score 0. Empty documents are not counted.
+    scores: Float[np.ndarray, " topics"]
+    unseen_pairs: Float[np.ndarray, " topics"]  # the share of pairs that occur only apart
+    absent_words: list[str]
+
+
+def coherence(
+    word_lists: WordLists,
+    reference: Any,
+    measure: str = "npmi",
+    window: Window = "auto",
+    zero_pairs: ZeroPairs = None,
+) -> Float[np.ndarray, " topics"]:
+    """One score for each list of words, most probable word first; higher is better.
+
+    - `reference`: any documents that `fit` takes. Empty ones are not counted.
+    - `measure`: "npmi", "uci", "pmi", "umass" or "c_v".
+    - `window`: a number of tokens, None to count documents, or "auto" for the measure's usual
+      choice. UMass always counts documents.
+    - `zero_pairs`: the score of a pair that never occurs together, or "epsilon" to give it the
+      chance 1e-12. None is "epsilon" with a warning that says how many there are.
+
+    A word that the reference lacks is named in a warning, and its pairs score 0.
     """
-    corpus = Corpus.of(reference)
+    scores, unseen, absent = coherence_details(word_lists, reference, measure, window, zero_pairs)
+    if absent:
+        warnings.warn(f"the reference lacks {len(absent)} top words: {absent[:10]}", stacklevel=2)
+    if zero_pairs is None and unseen.any():
+        warnings.warn(
+            f"{100 * unseen.mean():.3g}% of the pairs never occur together in the reference, and "
+            f"get the chance {EPSILON}; zero_pairs chooses how they score",
+            stacklevel=2,
+        )
+    return scores
+
+
+def coherence_details(
+    word_lists: WordLists,
+    reference: Any,
+    measure: str = "npmi",
+    window: Window = "auto",
+    zero_pairs: ZeroPairs = None,
+) -> Coherence:
+    """As `coherence`, but absent words and unseen pairs are returned, not warned of."""
+    measure = str(measure).lower()
+    check_choice("measure", measure, tuple(USUAL_WINDOWS))
+    if window not in ("auto", None):
+        check_whole("window, unless 'auto' or None,", window, 2)
+    size = USUAL_WINDOWS[measure] if window == "auto" or measure == "umass" else window
+    fixed = None if zero_pairs == "epsilon" else zero_pairs
+    if not (fixed is None or (isinstance(fixed, Real) and np.isfinite(fixed))):
+        raise ValueError(f"zero_pairs must be a number, 'epsilon' or None, not {zero_pairs!r}")
+    lists, corpus = checked_lists(word_lists, 2), Corpus.of(reference)
     if corpus.vocabulary is None or corpus.empty.all():
         raise ValueError("the reference needs documents with words")
-    word_lists = _checked(word_lists, 2)
-    wanted = sorted({word for words in word_lists for word in words})
-    scored = corpus.over(wanted)
-    if absent := [wanted[column] for column in np.flatnonzero(scored.document_frequency == 0)]:
-        warnings.warn(f"the reference lacks {len(absent)} top words: {absent[:10]}", stacklevel=2)
 
-    holds = scored.counts.sign().tocsc()
-    n_documents = np.count_nonzero(~corpus.empty)
-    column = {word: index for index, word in enumerate(wanted)}
-    lists = (holds[:, [column[word] for word in words]] for words in word_lists)
-    return np.array([_mean_npmi((part.T @ part).toarray() / n_documents) for part in lists])
+    tables = shares_together(lists, corpus, size)
+    scores, unseen = np.transpose([_score(joint, measure, fixed) for joint in tables])
+    absent = {
+        words[index]
+        for words, joint in zip(lists, tables, strict=True)
+        for index in np.flatnonzero(joint.diagonal() == 0)
+    }
+    return Coherence(scores, unseen, sorted(absent))
 
 
-def _mean_npmi(together: Float[np.ndarray, "words words"]) -> float:
-    pairs = np.triu_indices(len(together), 1)
-    joint, apart = together[pairs], np.outer(together.diagonal(), together.diagonal())[pairs]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        scores = np.log(joint / apart) / -np.log(joint)
-    return float(np.select([apart == 0, joint == 0, joint == 1], [0, -1, 1], scores).mean())
+def npmi(word_lists: WordLists, reference: Any) -> Float[np.ndarray, " topics"]:
+    """`coherence` by NPMI, counted by document, where a pair that never occurs scores -1."""
+    return coherence(word_lists, reference, "npmi", window=None, zero_pairs=-1)
 
 
-def diversity(word_lists: Sequence[Sequence[str]]) -> float:
-    """The share of the listed words that are distinct."""
-    words = [word for listed in _checked(word_lists, 1) for word in listed]
-    return len(set(words)) / len(words)
+def _score(
+    joint: Float[np.ndarray, "words words"], measure: str, fixed: float | None
+) -> tuple[float, float]:
+    """A list's score, and its share of unseen pairs."""
+    single = joint.diagonal()
+    present = np.outer(single, single) > 0
+    unseen = present & (joint == 0)
+    expected = single[:, None] if measure == "umass" else np.outer(single, single)
+    pairs = np.log((joint + EPSILON) / np.where(present, expected, 1))
+    if measure in ("npmi", "c_v"):
+        pairs = np.where(joint == 1, 1, pairs / -np.log(joint + EPSILON))
+    pairs = np.where(present, pairs, 0)
+    if fixed is not None:
+        pairs[unseen] = fixed
 
-
-def _checked(word_lists: Sequence[Sequence[str]], least: int) -> list[Sequence[str]]:
-    lists = list(word_lists)
-    if not lists or any(isinstance(words, str) or len(words) < least for words in lists):
-        raise ValueError(f"expected a list of at least {least} words for each topic")
-    return lists
+    above = np.triu_indices(len(joint), 1)
+    if measure == "c_v":
+        total = pairs.sum(0)
+        norms = np.linalg.norm(pairs, axis=1) * np.linalg.norm(total)
+        return np.mean(pairs @ total / np.where(norms > 0, norms, 1)), unseen[above].mean()
+    return pairs[above].mean(), unseen[above].mean()
