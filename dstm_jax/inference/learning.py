@@ -1,5 +1,7 @@
 """The loop that learns a prior's parameters between sweeps, under any engine."""
 
+import dataclasses
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -7,8 +9,9 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Float
 
-from dstm_jax.models.learned import LearnedPrior, Parameters
+from dstm_jax.models.learned import LearnedPrior, Parameters, Report
 from dstm_jax.models.prior import Prior, Table
+from dstm_jax.models.proximal import Lasso, Solver, kkt_residual
 from dstm_jax.models.special import log_rising
 
 
@@ -35,18 +38,17 @@ class Learner(Prior):
 
     def learn(self, counts: Table, occupied: Table) -> Self:
         solver = optax.with_extra_args_support(self.prior.solver())
-
-        def objective(parameters: Parameters) -> Float[Array, ""]:
-            prior = self.prior.at(parameters)
-            loss = count_loss(jnp.asarray(prior.concentration()), counts, occupied)
-            return loss + prior.penalty()
+        smooth = partial(_smooth_objective, self.prior, counts, occupied)
 
         def step(_: int, carry: tuple[Parameters, optax.OptState]) -> tuple[Parameters, Any]:
             parameters, state = carry
-            value, grad = jax.value_and_grad(objective)(parameters)
-            updates, state = solver.update(
-                grad, state, parameters, value=value, grad=grad, value_fn=objective
-            )
+            value, grad = jax.value_and_grad(smooth)(parameters)
+            extras = {"value": value, "grad": grad, "value_fn": smooth}
+            if isinstance(solver, Solver):
+                prior = self.prior.at(parameters)
+                curvature = prior.curvature(_curvature(prior.concentration(), counts))
+                extras |= {"penalty": _lassos(prior), "curvature": curvature}
+            updates, state = solver.update(grad, state, parameters, **extras)
             return optax.apply_updates(parameters, updates), state
 
         start = self.prior.parameters, self.state
@@ -54,8 +56,9 @@ class Learner(Prior):
         return type(self)(self.prior.at(parameters), state)
 
     def finished(self, counts: Table, occupied: Table) -> LearnedPrior:
-        """The prior that a fit leaves behind, given its last counts."""
-        return self.prior
+        """The prior that a fit leaves behind, with its report on the last counts."""
+        report = Report(*map(float, _assess(self.prior, counts, occupied)))
+        return dataclasses.replace(self.prior, report=report)
 
 
 def learning(prior: Prior) -> Prior:
@@ -63,4 +66,36 @@ def learning(prior: Prior) -> Prior:
     if not (isinstance(prior, LearnedPrior) and prior.steps and prior.parameters):
         return prior
     parameters = jax.tree.map(lambda value: jnp.asarray(value, jnp.float32), prior.parameters)
-    return Learner(prior.at(parameters), prior.solver().init(parameters))
+    return Learner(
+        dataclasses.replace(prior, report=None, **parameters), prior.solver().init(parameters)
+    )
+
+
+def _smooth_objective(
+    prior: LearnedPrior, counts: Table, occupied: Table, parameters: Parameters
+) -> Float[Array, ""]:
+    prior = prior.at(parameters)
+    return count_loss(jnp.asarray(prior.concentration()), counts, occupied) + prior.penalty()
+
+
+def _curvature(concentration: Float[ArrayLike, "#rows #size"], counts: Table) -> Table:
+    """The curvature, in the log concentrations, of Minka's upper bound on `count_loss`."""
+    cells = jnp.broadcast_to(concentration, counts.shape)
+    return cells * jax.grad(lambda c: log_rising(c.sum(-1), counts.sum(-1)).sum())(cells)
+
+
+def _lassos(prior: LearnedPrior) -> dict[str, Lasso]:
+    return dict.fromkeys(prior.parameters, Lasso()) | prior.lassos()
+
+
+@jax.jit
+def _assess(prior: LearnedPrior, counts: Table, occupied: Table) -> tuple[ArrayLike, ...]:
+    parameters = prior.parameters
+    smooth = partial(_smooth_objective, prior, counts, occupied)
+    value, grad = jax.value_and_grad(smooth)(parameters)
+    weights = jax.tree.leaves([parameters[name] for name in prior.lassos() or parameters])
+    return (
+        value + prior.whole_penalty() - prior.penalty(),
+        kkt_residual(_lassos(prior), parameters, grad),
+        sum(map(jnp.count_nonzero, weights)) / sum(map(jnp.size, weights)),
+    )

@@ -6,26 +6,42 @@ docs/file-format.md describes it. A change to what is written needs a new FORMAT
 import json
 import zlib
 from collections.abc import Callable, Iterable
+from numbers import Real
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+import optax
 
 from dstm_jax.corpus.tokenizer import Tokenizer
 from dstm_jax.files import FilePath, replacing
 from dstm_jax.inference.job import Fit, Sweep
 from dstm_jax.models.dirichlet import DirichletPrior
+from dstm_jax.models.embedding import EmbeddingPrior
+from dstm_jax.models.informed import InformedPrior
+from dstm_jax.models.learned import Report
 from dstm_jax.models.one_topic import OneTopicPrior
 from dstm_jax.models.printed import PrintedPrior
 from dstm_jax.models.prior import Prior
+from dstm_jax.models.sparse import GroupPrior, SparsePrior
 from dstm_jax.models.spike_slab import SpikeSlabPrior
+from dstm_jax.models.word_features import WordFeaturesPrior
 from dstm_jax.zoo.fitted import Fitted
 
-FORMAT_VERSION = 1
-PRIORS = {
-    prior.__name__: prior for prior in (DirichletPrior, OneTopicPrior, PrintedPrior, SpikeSlabPrior)
-}
+FORMAT_VERSION = 2
+BUILT_IN = (
+    DirichletPrior,
+    EmbeddingPrior,
+    GroupPrior,
+    OneTopicPrior,
+    PrintedPrior,
+    SparsePrior,
+    SpikeSlabPrior,
+    WordFeaturesPrior,
+)
+PRIORS = {prior.__name__: prior for prior in BUILT_IN}
 
 Arrays = dict[str, np.ndarray]
 
@@ -34,15 +50,27 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
     fit, tokenizer = fitted.fit, fitted.tokenizer
     arrays = {"counts": fit.counts, "weights": fit.weights, "sizes": fit.sizes}
     arrays |= {f"results.{name}": array for name, array in fitted.results.items()}
+    names: dict[int, str] = {}
+    if isinstance(fit.word_prior, InformedPrior) and "word_prior" in settings:
+        settings = settings | {
+            "word_prior": _without_sources(settings["word_prior"], fit.word_prior)
+        }
 
     def encode(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
         if hasattr(value, "__array__"):
-            arrays[name := f"values.{len(arrays)}"] = np.asarray(value)
+            # A prior's tables are written once, though the settings may hold them too.
+            name = names.setdefault(id(value), f"values.{len(arrays)}")
+            arrays[name] = np.asarray(value)
             return {"$array": name}
-        if type(value) in PRIORS.values():
-            return {"$prior": type(value).__name__, **vars(value)}
+        if isinstance(value, PathLike):
+            return fspath(value)
+        if isinstance(value, Report):
+            return {"$report": vars(value)}
+        if type(value) in BUILT_IN:
+            fields = {name: v for name, v in vars(value).items() if name != "optimizer"}  # is code
+            return {"$prior": type(value).__name__, **fields}
         if isinstance(value, Prior):
             return _signature(value)
         raise TypeError(f"cannot save a setting of type {type(value).__name__}")
@@ -66,6 +94,15 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
     arrays["description"] = np.frombuffer(text.encode(), np.uint8)
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
+
+
+def _without_sources(setting: InformedPrior, fitted: InformedPrior) -> InformedPrior:
+    """The prior as a setting. A user's table or corpus gives way to its entries for our words."""
+    given = {name: value for name, value in vars(setting).items() if name not in setting.parameters}
+    plain = str | PathLike | Real | optax.GradientTransformation | None
+    if setting.vocabulary is not None or all(isinstance(v, plain) for v in given.values()):
+        return setting
+    return fitted.unlearned().at(setting.parameters)
 
 
 class Unloadable(ValueError):
@@ -99,6 +136,8 @@ def _parse(
     def decode(fields: dict[str, Any]) -> Any:
         if "$array" in fields:
             return arrays[fields["$array"]]
+        if "$report" in fields:
+            return Report(**fields["$report"])
         if "$prior" in fields:
             return PRIORS[fields.pop("$prior")](**_with_tuples(fields))
         return fields
