@@ -41,8 +41,9 @@ def test_known_cases(texts, words, window, expected):
     st.lists(st.text("abcdexy", max_size=14), max_size=6),
     st.lists(st.text("abcdez", min_size=2, max_size=5), min_size=1, max_size=3),
     st.none() | st.integers(2, 15),
+    st.sampled_from([list, dstm.Corpus.from_tokens]),
 )
-def test_scores_equal_a_count_of_every_window(texts, lists, window):
+def test_scores_equal_a_count_of_every_window(texts, lists, window, form):
     texts = [*texts, "x"]
     units = [
         text[start:][:window]
@@ -59,7 +60,8 @@ def test_scores_equal_a_count_of_every_window(texts, lists, window):
         return math.log(holding(a, b) * len(units) / holding(a) / holding(b))
 
     pairs = [[pmi(*pair) for pair in combinations(words, 2)] for words in lists]
-    found = coherence_details(list(map(list, lists)), list(map(list, texts)), "uci", window, -7)
+    reference = form(map(list, texts))
+    found = coherence_details(list(map(list, lists)), reference, "uci", window, -7)
     np.testing.assert_allclose(found.scores, list(map(np.mean, pairs)), atol=1e-8)
     np.testing.assert_allclose(found.unseen_pairs, [p.count(-7) / len(p) for p in pairs])
     assert found.absent_words == sorted(set("".join(lists)) - set("".join(texts)))

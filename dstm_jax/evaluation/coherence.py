@@ -8,7 +8,6 @@ import numpy as np
 from jaxtyping import Float
 
 from dstm_jax.checks import check_choice, check_whole
-from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.evaluation.cooccurrence import shares_together
 from dstm_jax.evaluation.words import WordLists, checked_lists
 
@@ -73,11 +72,9 @@ def coherence_details(
     fixed = None if zero_pairs == "epsilon" else zero_pairs
     if not (fixed is None or (isinstance(fixed, Real) and np.isfinite(fixed))):
         raise ValueError(f"zero_pairs must be a number, 'epsilon' or None, not {zero_pairs!r}")
-    lists, corpus = checked_lists(word_lists, 2), Corpus.of(reference)
-    if corpus.vocabulary is None or corpus.empty.all():
-        raise ValueError("the reference needs documents with words")
 
-    tables = shares_together(lists, corpus, size)
+    lists = checked_lists(word_lists, 2)
+    tables = shares_together(lists, reference, size)
     scores, unseen = np.transpose([_score(joint, measure, fixed) for joint in tables])
     absent = {
         words[index]

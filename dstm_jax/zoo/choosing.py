@@ -36,6 +36,7 @@ DOCUMENTS_PER_TOPIC = 10  # the fewest that the ladder allows
 PATIENCE = 4  # rungs climbed past the best one
 SAMPLE_DOCUMENTS, SAMPLE_TOKENS = (2**10, 2**14), 2**19
 TOP_WORDS, TOP_MASS = 10, 0.9
+ROUNDING = 1e-6
 MAX_THREADS = 4  # each holds a fit's tables
 
 Split = list[tuple[Corpus, int]]  # two halves, each with the seed of its fit
@@ -201,5 +202,8 @@ def _top_words(fit: Estimator) -> list[list[str]]:
 
 
 def _best(rows: dict[int, list[Trial]]) -> int:
-    """Of candidates that tie but for rounding, the smallest."""
-    return max(rows, key=lambda k: np.mean([trial.score for trial in rows[k]]).round(4))
+    """The smallest candidate within one standard error of the highest score."""
+    scores = {k: np.array([trial.score for trial in trials]) for k, trials in rows.items()}
+    top = max(scores.values(), key=np.mean)
+    bar = top.mean() - top.std(ddof=1) / np.sqrt(len(top)) - ROUNDING
+    return min(k for k, values in scores.items() if values.mean() >= bar)
