@@ -7,6 +7,7 @@ from .corpus.reading import read_corpus as read_corpus
 from .corpus.stop_words import ENGLISH_STOP_WORDS as ENGLISH_STOP_WORDS
 from .evaluation.coherence import coherence as coherence
 from .evaluation.completion import perplexity as perplexity
+from .inference.contract import check_prior as check_prior
 from .models import proximal as proximal
 from .models import words as words
 from .models.dirichlet import DirichletPrior as DirichletPrior
@@ -23,10 +24,13 @@ from .models.word_features import WordFeaturesPrior as WordFeaturesPrior
 from .settings import configure as configure
 from .zoo.btm import BTM as BTM
 from .zoo.choosing import choose_k as choose_k
+from .zoo.comparing import compare as compare
 from .zoo.lda import LDA as LDA
 from .zoo.loading import load as load
 from .zoo.models import DualSparse as DualSparse
 from .zoo.models import MixtureOfUnigrams as MixtureOfUnigrams
 from .zoo.models import TopicModel as TopicModel
+from .zoo.posteriors import exact_posterior as exact_posterior
+from .zoo.posteriors import sample_posterior as sample_posterior
 from .zoo.reg_lda import RegLDA as RegLDA
 from .zoo.stc import STC as STC

@@ -55,3 +55,22 @@ def document_posterior(words, topics, smoothing, selection=(1, 1), cap=None, wea
         [p / evidence for p in selectors],
         [p / evidence for p in shares],
     )
+
+
+def corpus_posterior(documents, n_topics, chance_of_topics, chance_of_words):
+    """The evidence, and the chance that each two tokens share a topic.
+
+    `chance_of_topics` scores the documents' lists of topics, and `chance_of_words` the list of
+    words that one topic gave.
+    """
+    words = [word for document in documents for word in document]
+    evidence, together = 0.0, [[0.0] * len(words) for _ in words]
+    for z in product(range(n_topics), repeat=len(words)):
+        topics = iter(z)
+        p = chance_of_topics([[next(topics) for _ in document] for document in documents])
+        for k in range(n_topics):
+            p *= chance_of_words([w for w, topic in zip(words, z, strict=True) if topic == k])
+        evidence += p
+        for i, j in product(range(len(words)), repeat=2):
+            together[i][j] += p * (z[i] == z[j])
+    return evidence, [[p / evidence for p in row] for row in together]

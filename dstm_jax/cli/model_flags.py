@@ -1,7 +1,7 @@
 """The flags that choose a model and say how it is fitted."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -27,12 +27,14 @@ class ModelFlags:
     word_selection: Annotated[Pair | None, flag("Model", "Beta prior on selecting words.")] = None
     max_topics: Annotated[str | None, flag("Model", "For a document: N, auto or none.")] = None
     rule: Annotated[str | None, flag("Model", "auto, sets, tokens or paper.")] = None
+    engine: Annotated[str | None, flag("Fit", "cvb0 or gibbs; for lda also vb.")] = None
+    n_chains: Annotated[int | None, flag("Fit", "The number of Gibbs chains.", "--chains")] = None
     max_sweeps: Annotated[int | None, flag("Fit", "The most passes over the texts.")] = None
     tolerance: Annotated[float | None, flag("Fit", "Lower values fit for longer.")] = None
     store: Annotated[bool | None, flag("Fit", "Keep responsibilities in memory.")] = None
     cpu_devices: Annotated[int | None, flag("Fit", "The number of cores to use.")] = None
 
-    def estimator(self, n_topics: int) -> "Estimator":
+    def estimator(self, n_topics: int | Literal["auto"]) -> "Estimator":
         """Set JAX up, and make the model that the flags describe."""
         from dstm_jax.zoo.loading import MODELS
 

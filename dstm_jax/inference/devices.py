@@ -18,6 +18,9 @@ SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
 # XLA's own CPU loops run these small reductions up to twice as fast as the YNNPACK library.
 CPU_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_prefer_vector_width": 512}
 jit = partial(jax.jit, compiler_options=CPU_OPTIONS)
+# For loops of tiny steps, where handing a step to other threads costs more than the step.
+SERIAL_OPTIONS = CPU_OPTIONS | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+serial_jit = partial(jax.jit, compiler_options=SERIAL_OPTIONS)
 
 # (shared, carry, block, the block's slice of `kept`) -> (carry, its new slice)
 Step = Callable[[PyTree, PyTree, Block, PyTree], tuple[PyTree, PyTree]]

@@ -8,11 +8,11 @@ import numpy as np
 from dstm_jax.inference.devices import in_float32
 from dstm_jax.inference.job import Fit, History, Job, Phase
 from dstm_jax.inference.learning import Learner, learning
+from dstm_jax.inference.rules import is_short
 from dstm_jax.inference.start import starting_counts, with_background
 from dstm_jax.inference.sweeper import Sweeper
 from dstm_jax.models.dirichlet import DirichletPrior
 from dstm_jax.models.prior import Prior
-from dstm_jax.models.spike_slab import SHORT_TEXT
 
 WARM_UP_SHARE = 0.1  # of the sweep budget, at most
 WARM_UP_STRICTNESS = 0.1  # its sweeps are cheap, so it runs to a finer tolerance
@@ -23,6 +23,23 @@ MAX_STORED_CELLS = 2**27  # 512 MB of responsibilities, before padding
 @in_float32
 def fit_cvb0(job: Job, doc_prior: Prior, word_prior: Prior, store: bool | None) -> Fit:
     """`store` says whether to keep responsibilities between sweeps; None decides by size."""
+    sweeper, history = warm_up(job, doc_prior, store)
+    sweeper.smooth(learning(word_prior))
+    converged = history.run("model", lambda: sweeper.sweep(False), job.max_sweeps, job.tolerance)
+
+    topics = jax.device_get(sweeper.topics)
+    table, weights = sweeper.counts.T.copy(), topics.weights[: job.corpus.n_words].T.copy()
+    if not (np.isfinite(weights).all() and (weights >= 0).all()):
+        raise FloatingPointError(f"sweep {len(history)} left pseudo-counts that are not positive")
+    word_prior = topics.prior
+    if isinstance(word_prior, Learner):
+        word_prior = word_prior.finished(*jax.device_get(sweeper.tally).tables(job.corpus.n_words))
+    priors = doc_prior, word_prior
+    return Fit(table, weights, topics.sizes, *priors, list(history), converged, sweeper.store)
+
+
+def warm_up(job: Job, doc_prior: Prior, store: bool | None) -> tuple[Sweeper, History]:
+    """Topics that are a good place for the model's own priors to begin."""
     counts, n_topics, lengths = job.corpus.counts, job.n_topics, job.corpus.lengths
     n_tokens, n_words = job.corpus.n_tokens, job.corpus.n_words
     store = counts.nnz * n_topics <= MAX_STORED_CELLS if store is None else store
@@ -30,7 +47,7 @@ def fit_cvb0(job: Job, doc_prior: Prior, word_prior: Prior, store: bool | None) 
 
     def run(phase: Phase, prior: Prior, last_sweep: int, tolerance: float) -> bool:
         sweeper.smooth(prior)
-        return history.run(phase, lambda: sweeper.sweep(phase != "model"), last_sweep, tolerance)
+        return history.run(phase, lambda: sweeper.sweep(True), last_sweep, tolerance)
 
     # Smoothing lets words change topic; more than the counts can bear makes all topics alike.
     plain = DirichletPrior(float(np.clip(0.3 * n_tokens / (n_topics * n_words), 0.02, 1)))
@@ -38,7 +55,7 @@ def fit_cvb0(job: Job, doc_prior: Prior, word_prior: Prior, store: bool | None) 
 
     start = starting_counts(counts, n_topics, job.rng, job.mesh.devices.flat[0])
     sweeper.restart(start)
-    mostly_long = lengths[lengths > SHORT_TEXT].sum() > n_tokens / 2
+    mostly_long = lengths[~is_short(lengths, doc_prior)].sum() > n_tokens / 2
     if mostly_long and n_topics > 2 and n_warm_up >= 2 * TRIAL_SWEEPS:
         # Try the start with a background topic too, and go on from the more likely one.
         run("trial", plain, TRIAL_SWEEPS, 0)
@@ -49,14 +66,4 @@ def fit_cvb0(job: Job, doc_prior: Prior, word_prior: Prior, store: bool | None) 
             sweeper.restart(clustered)
         n_warm_up += TRIAL_SWEEPS
     run("warm-up", plain, n_warm_up, job.tolerance * WARM_UP_STRICTNESS)
-    converged = run("model", learning(word_prior), job.max_sweeps, job.tolerance)
-
-    topics = jax.device_get(sweeper.topics)
-    table, weights = sweeper.counts.T.copy(), topics.weights[:n_words].T.copy()
-    if not (np.isfinite(weights).all() and (weights >= 0).all()):
-        raise FloatingPointError(f"sweep {len(history)} left pseudo-counts that are not positive")
-    word_prior = topics.prior
-    if isinstance(word_prior, Learner):
-        word_prior = word_prior.finished(*jax.device_get(sweeper.tally).tables(n_words))
-    priors = doc_prior, word_prior
-    return Fit(table, weights, topics.sizes, *priors, list(history), converged, sweeper.store)
+    return sweeper, history

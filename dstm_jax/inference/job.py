@@ -68,3 +68,4 @@ class Fit(NamedTuple):
     converged: bool
     stored: bool
     topic_names: list[str] | None = None
+    diagnostics: dict[str, float] | None = None  # of a sampler

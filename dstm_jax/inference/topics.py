@@ -30,9 +30,13 @@ class Topics(NamedTuple):
 
     @classmethod
     def smoothed(
-        cls, prior: Prior, counts: Float[Array, "topics words"], sizes: Float[Array, " topics"]
+        cls,
+        prior: Prior,
+        counts: Float[Array, "topics words"],
+        sizes: Float[Array, " topics"],
+        occupied: Float[Array, "topics words"] | None = None,
     ) -> Self:
-        occupied = occupancy(counts)
+        occupied = occupancy(counts) if occupied is None else occupied
         summary = prior.summarise(counts, occupied)
         for shape in map(jnp.shape, jax.tree.leaves(summary)):
             if any(

@@ -6,6 +6,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from dstm_jax.checks import check_positive
 from dstm_jax.models.prior import Prior
+from dstm_jax.models.spike_slab import SpikeSlabPrior
 
 NEGLIGIBLE = 1e-20  # a Dirichlet concentration may not be zero
 
@@ -30,3 +31,10 @@ class OneTopicPrior(Prior):
         if side != "doc":
             raise ValueError("OneTopicPrior is a document prior, and cannot be a word prior")
         check_positive("doc_smoothing", self.smoothing)
+
+
+def as_mixture(prior: Prior) -> OneTopicPrior | None:
+    """The same prior as a mixture, if it gives each document one topic."""
+    if isinstance(prior, SpikeSlabPrior) and prior.max_topics == 1:
+        return OneTopicPrior(1e9)  # every topic is as likely, whatever its size
+    return prior if isinstance(prior, OneTopicPrior) else None

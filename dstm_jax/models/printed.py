@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from dstm_jax.models.prior import Summary, Table, static
+from dstm_jax.models.prior import Prior, Summary, Table, static
 from dstm_jax.models.special import log_rising
 from dstm_jax.models.spike_slab import SpikeSlabPrior
 
@@ -46,3 +46,17 @@ class PrintedPrior(SpikeSlabPrior):
 
     def pseudo_counts(self, summary: Summary, counts: Table, occupied: Table) -> Table:
         return self.smoothing * summary + self.weak_smoothing
+
+
+def as_printed(prior: Prior) -> Prior:
+    """A spike and slab under the printed rule, which has no cap; any other prior as it is."""
+    if isinstance(prior, SpikeSlabPrior):
+        return PrintedPrior(prior.smoothing, prior.weak_smoothing, prior.selection)
+    return prior
+
+
+def as_declared(prior: Prior) -> Prior:
+    """The model that the printed rule approximates; any other prior as it is."""
+    if isinstance(prior, PrintedPrior):
+        return SpikeSlabPrior(prior.smoothing, prior.weak_smoothing, prior.selection, None)
+    return prior

@@ -61,6 +61,10 @@ class Prior(Tree):
         """
         return jnp.asarray(summary)
 
+    def smooth(self, counts: Table, occupied: Table) -> Table:
+        """Whole rows of counts, plus their pseudo-counts."""
+        return counts + self.pseudo_counts(self.summarise(counts, occupied), counts, occupied)
+
     def selectors(self, counts: Table, occupied: Table) -> Table | None:
         """The chance that each cell is selected, for a prior that selects."""
         return None
@@ -73,6 +77,10 @@ class Prior(Tree):
         """This prior, ready to serve as the document prior."""
         return self
 
+    def for_length(self, short: bool, n_topics: int) -> Self:
+        """As `for_documents`, for a prior that treats short and long documents apart."""
+        return self.for_documents(n_topics)
+
     def for_words(self, vocabulary: list[str]) -> Self:
         """This prior, ready to serve as the word prior."""
         return self
@@ -81,5 +89,19 @@ class Prior(Tree):
         """This prior, on either side, ready for a fit. On the word side it follows `for_words`."""
         return self
 
+    def for_rows(self, documents: Int[Array, " rows"]) -> Self:
+        """The document prior of these documents, where it differs from one to another."""
+        return self
+
     def check(self, side: str, size: int) -> None:
         """Raise a ValueError for a bad setting. `side` is "doc" or "word"."""
+
+
+def prepared(prior: Prior, side: str, corpus: Corpus, n_topics: int) -> Prior:
+    """A user's prior, checked and ready for this corpus."""
+    if not isinstance(prior, Prior):
+        raise TypeError(f"{side}_prior must be a Prior, such as DirichletPrior(), not {prior!r}")
+    prior.check(side, n_topics if side == "doc" else corpus.n_words)
+    if side == "word":
+        prior = prior.for_words(corpus.vocabulary or [str(n) for n in range(corpus.n_words)])
+    return prior.for_corpus(corpus, n_topics)

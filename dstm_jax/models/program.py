@@ -1,14 +1,21 @@
 """The NumPyro program of any pair of priors."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from jaxtyping import Int
+from jaxtyping import Float, Int
 from numpyro import handlers
+from scipy import sparse
 
+from dstm_jax.checks import require
+from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.models.collapsed import Collapsed
+from dstm_jax.models.printed import as_declared
 from dstm_jax.models.prior import Prior
 
 
@@ -19,6 +26,7 @@ class Program(NamedTuple):
     word_prior: Prior
     n_topics: int
     n_words: int
+    vocabulary: list[str] | None = None
 
     def __call__(self, lengths: Int[np.ndarray, " documents"]) -> None:
         with handlers.scope(prefix="word_prior"):
@@ -42,5 +50,42 @@ class Program(NamedTuple):
         return {
             name: np.asarray(site["value"])
             for name, site in trace.items()
-            if site["type"] == "sample"
+            if site["type"] == "sample" and not site["is_observed"]
         }
+
+    def corpus(self, words: Int[np.ndarray, " tokens"], lengths: Sequence[int]) -> Corpus:
+        """A draw's `words` as documents, over the whole vocabulary."""
+        documents = np.repeat(np.arange(len(lengths)), lengths)
+        entries = np.ones(len(words)), (documents, words)
+        counts = sparse.coo_array(entries, (len(lengths), self.n_words))
+        return replace(Corpus.from_counts(counts, self.vocabulary), order=np.asarray(words))
+
+    def render(self, lengths: Sequence[int] = (2, 2), **options: Any) -> Any:
+        """The plate diagram, as a Graphviz graph. `options` go to `numpyro.render_model`."""
+        require("graphviz", "notebooks")
+        return numpyro.render_model(lambda: self(np.array(lengths)), **options)
+
+    def collapsed(self, docs: Any, topics: Any = None) -> Collapsed:
+        """The model given these documents, for NumPyro's inference. `topics` holds those fixed."""
+        corpus = Corpus.aligned(docs, self.vocabulary, self.n_words, None)
+        if corpus.n_unseen:
+            raise ValueError(f"{corpus.n_unseen} tokens are not in the model's vocabulary")
+        if not corpus.n_tokens:
+            raise ValueError("the documents hold no words; pass lists of tokens to keep them all")
+        if topics is not None:
+            topics = self._checked(np.asarray(topics, float), corpus)
+        priors = as_declared(self.doc_prior), as_declared(self.word_prior)
+        return Collapsed(*priors, self.n_topics, corpus, topics)
+
+    def _checked(
+        self, topics: Float[np.ndarray, "topics words"], corpus: Corpus
+    ) -> Float[np.ndarray, "topics words"]:
+        if topics.shape != (shape := (self.n_topics, self.n_words)):
+            raise ValueError(
+                f"topics must have shape (topics, words) = {shape}, not {topics.shape}"
+            )
+        if not ((topics >= 0).all() and np.allclose(topics.sum(1), 1, atol=1e-4)):
+            raise ValueError("each row of topics must hold probabilities that sum to 1")
+        if not topics[:, corpus.tokens].any(0).all():
+            raise ValueError("the documents hold a word that has probability 0 in every topic")
+        return topics

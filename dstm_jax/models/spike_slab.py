@@ -83,6 +83,14 @@ class SpikeSlabPrior(Prior):
         selected = occupied * (1 - nothing) + (1 - occupied) * spare
         return jnp.where(tokens[..., None] > 0, selected, self.selection_rate(size, self._own_cap))
 
+    def draw_sizes(self, counts: Table, key: Array) -> Float[Array, "*rows"]:
+        """Draw how many cells each row selects, given whole counts. None acts as one does."""
+        size = counts.shape[-1]
+        # One token says nothing about the number, so an empty row may be taken to have one.
+        used, tokens = (jnp.maximum(table.sum(-1), 1) for table in (jnp.sign(counts), counts))
+        _, log_terms, _ = _terms(self, size, used, tokens, size + 1)
+        return used + jax.random.categorical(key, log_terms)
+
     def selection_rate(self, size: int, cap: int | None) -> Float[Array, ""]:
         """The chance that a cell is selected, before any token is seen."""
         if cap is None:
@@ -96,7 +104,11 @@ class SpikeSlabPrior(Prior):
 
     def for_documents(self, n_topics: int) -> Self:
         """Tabulate the sums, which every token needs. "auto" is taken for a long document."""
-        prior = dataclasses.replace(self, max_topics=self.cap(short=False))
+        return self.for_length(False, n_topics)
+
+    def for_length(self, short: bool, n_topics: int) -> Self:
+        """The prior of short documents or of long ones, with its sums tabulated."""
+        prior = dataclasses.replace(self, max_topics=self.cap(short))
         return dataclasses.replace(prior, _table=_tabulate(prior, n_topics))
 
     def check(self, side: str, size: int) -> None:
@@ -146,14 +158,30 @@ def _sum_selectors(
 ) -> Float[Array, "... 2"]:
     """For a row whose `tokens` occupy `used` cells: the chance that a given other cell is
     selected, and the chance that no cell is.
+    """
+    spare, log_terms, nothing = _terms(prior, size, used, tokens, GRID_POINTS)
+    chances = jax.nn.softmax(log_terms + jnp.log(jnp.asarray(jnp.gradient(spare, axis=-1))))
+    selected = (chances * spare).sum(-1, keepdims=True) / jnp.maximum(size - used[..., None], 1)
+    return jnp.concatenate([selected, chances[..., :1] * nothing / (1 + nothing)], -1)
 
-    This sums over the number of spare cells, selected but unoccupied. Terms are built from their
-    ratios, which float32 can carry, and a long sum is taken on a grid that is finest near 0.
+
+def _terms(
+    prior: SpikeSlabPrior,
+    size: int,
+    used: Float[Array, "..."],
+    tokens: Float[Array, "..."],
+    max_points: int,
+) -> tuple[Float[Array, "... points"], Float[Array, "... points"], Float[Array, "... 1"]]:
+    """Numbers of spare cells, selected but unoccupied; their log weights; and the odds that no
+    cell is selected rather than only the occupied one, which the first weight includes.
+
+    Weights are built from their ratios, which float32 can carry. Where there are more numbers
+    than `max_points`, they are taken on a grid that is finest near 0.
     """
     cap, (a, b), slab = prior._own_cap, prior.selection, prior.smoothing
     used, tokens = used[..., None], tokens[..., None]
     most = min(size, cap or size)
-    points = min(most + 1, GRID_POINTS)
+    points = min(most + 1, max_points)
     index = jnp.arange(points)
     stretch = jnp.maximum(most - used - (points - 1), 0)
     spare = index + jnp.round(stretch * (index / (points - 1)) ** 3)
@@ -169,7 +197,4 @@ def _sum_selectors(
     # With no cell selected, the weak prior still puts a whole row on one cell.
     nothing = jnp.where((used == 1) & (cap is None), (b + size - 1) / (a * size), 0)
     first = jnp.broadcast_to(jnp.log1p(nothing), (*climbs.shape[:-1], 1))
-    log_terms = jnp.concatenate([first, climbs.cumsum(-1)], -1)
-    chances = jax.nn.softmax(log_terms + jnp.log(jnp.asarray(jnp.gradient(spare, axis=-1))))
-    selected = (chances * spare).sum(-1, keepdims=True) / jnp.maximum(size - used, 1)
-    return jnp.concatenate([selected, chances[..., :1] * nothing / (1 + nothing)], -1)
+    return spare, jnp.concatenate([first, climbs.cumsum(-1)], -1), nothing

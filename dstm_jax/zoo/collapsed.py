@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from dstm_jax.checks import check_choice
+from dstm_jax.checks import check_choice, check_whole
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.fitting import fit_cvb0
+from dstm_jax.inference.gibbs.fitting import fit_gibbs
 from dstm_jax.inference.job import Fit, Job
-from dstm_jax.models.prior import Prior
+from dstm_jax.models.printed import PrintedPrior
+from dstm_jax.models.prior import Prior, prepared
 from dstm_jax.zoo.estimator import Estimator, check_size
-from dstm_jax.zoo.fitted import column_names
 
 if TYPE_CHECKING:
     from dstm_jax.models.program import Program
@@ -22,49 +23,65 @@ if TYPE_CHECKING:
 class CollapsedEstimator(Estimator):
     """A topic model made of a document prior and a word prior.
 
+    - `engine`: "cvb0", or "gibbs" to run `n_chains` collapsed samplers for all `max_sweeps`.
     - `store_responsibilities`: True for true CVB0, False to save memory, None to choose by size.
     """
 
     engine: str = "cvb0"
+    n_chains: int = 1
     store_responsibilities: bool | None = None
 
-    engines: ClassVar[tuple[str, ...]] = ("cvb0",)
+    engines: ClassVar[tuple[str, ...]] = ("cvb0", "gibbs")
 
     def priors(self) -> tuple[Prior, Prior]:
         """The document prior and the word prior that the settings describe."""
         raise NotImplementedError
 
-    def program(self, vocabulary: Sequence[str]) -> "Program":
-        """The model as a NumPyro program over these words. It need not be fitted."""
+    def program(self, vocabulary: Sequence[str] | Corpus) -> "Program":
+        """The model as a NumPyro program over these words, or a corpus's. It need not be fitted."""
         from dstm_jax.models.program import Program
 
-        priors = self._priors_for(
-            Corpus.from_counts(np.zeros((0, len(vocabulary))), list(vocabulary))
+        corpus = vocabulary
+        if not isinstance(corpus, Corpus):
+            corpus = Corpus.from_counts(np.zeros((0, len(corpus))), list(corpus))
+        check_size(self.n_topics, corpus.n_words)
+        n_topics = int(self.n_topics)
+        return Program(
+            *self._priors_for(corpus, n_topics), n_topics, corpus.n_words, corpus.vocabulary
         )
-        return Program(*priors, self.n_topics, len(vocabulary))
+
+    @property
+    def r_hat_(self) -> float:
+        """After a fit by Gibbs: the split R-hat of the log-likelihood, near 1 if chains agree."""
+        return self._diagnostic("r_hat")
+
+    @property
+    def effective_samples_(self) -> float:
+        """After a fit by Gibbs: how many independent draws the averaged sweeps are worth."""
+        return self._diagnostic("effective_samples")
+
+    def _diagnostic(self, name: str) -> float:
+        if (diagnostics := self._fitted.fit.diagnostics) is None:
+            raise AttributeError(f"only a fit with engine='gibbs' has {name}_")
+        return diagnostics[name]
 
     def _solve(self, job: Job) -> Fit:
-        priors = self._priors_for(job.corpus)
-        return fit_cvb0(job, *priors, self.store_responsibilities)
+        priors = self._priors_for(job.corpus, job.n_topics)
+        if self.engine == "cvb0":
+            return fit_cvb0(job, *priors, self.store_responsibilities)
+        if any(isinstance(prior, PrintedPrior) for prior in priors):
+            raise ValueError("rule='paper' is an update of CVB0, and cannot run under Gibbs")
+        return fit_gibbs(job, *priors, int(self.n_chains))
 
     def _check_settings(self) -> None:
         super()._check_settings()
         check_choice("engine", self.engine, self.engines)
+        check_whole("n_chains", self.n_chains, 1)
         check_choice("store_responsibilities", self.store_responsibilities, (True, False, None))
 
-    def _priors_for(self, corpus: Corpus) -> tuple[Prior, Prior]:
-        """The priors, checked and ready for this corpus."""
-        check_size(self.n_topics, corpus.n_words)
-        n_topics, vocabulary = int(self.n_topics), column_names(corpus.vocabulary, corpus.n_words)
+    def _priors_for(self, corpus: Corpus, n_topics: int) -> tuple[Prior, Prior]:
         doc_prior, word_prior = self.priors()
-        for side, prior, size in (
-            ("doc", doc_prior, n_topics),
-            ("word", word_prior, len(vocabulary)),
-        ):
-            if not isinstance(prior, Prior):
-                raise TypeError(
-                    f"{side}_prior must be a Prior, such as DirichletPrior(), not {prior!r}"
-                )
-            prior.check(side, size)
-        word_prior = word_prior.for_words(vocabulary).for_corpus(corpus, n_topics)
-        return doc_prior.for_corpus(corpus, n_topics), word_prior
+        return (
+            prepared(doc_prior, "doc", corpus, n_topics),
+            prepared(word_prior, "word", corpus, n_topics),
+        )

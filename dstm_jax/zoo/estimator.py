@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import jax
 import numpy as np
@@ -37,6 +37,7 @@ class Estimator(TransformerMixin, BaseEstimator):
     Documents may be a `Corpus`, strings, lists of tokens or a count matrix. Settings that all
     models share:
 
+    - `n_topics`: a number, or "auto" for the pick of `choose_k`.
     - `max_sweeps`: the most passes over the corpus, warm-up included.
     - `tolerance`: stop when the log-likelihood per token moves less than this over two sweeps.
     - `devices`: the JAX devices to use; all local ones by default.
@@ -44,7 +45,7 @@ class Estimator(TransformerMixin, BaseEstimator):
     - `progress`: show a bar on standard error; by default, if that is a terminal.
     """
 
-    n_topics: int = 10
+    n_topics: int | Literal["auto"] = 10
     _: KW_ONLY
     max_sweeps: int = 200
     tolerance: float = 0.01
@@ -56,9 +57,14 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: None = None) -> Self:
         self._check_settings()
-        seed, mesh = _seed(self.random_state), make_mesh(self.devices)
+        seed, mesh = seed_from(self.random_state), make_mesh(self.devices)
         corpus = _with_words(Corpus.of(X))
-        check_size(self.n_topics, corpus.n_words)
+        n_topics = self.n_topics
+        if isinstance(n_topics, str) and n_topics == "auto":
+            from dstm_jax.zoo.choosing import choose_k
+
+            n_topics = choose_k(clone(self).set_params(random_state=seed), corpus).best
+        check_size(n_topics, corpus.n_words)
 
         hidden = None if self.progress is None else not self.progress
         with tqdm(total=self.max_sweeps, unit="sweep", leave=False, disable=hidden) as bar:
@@ -68,7 +74,7 @@ class Estimator(TransformerMixin, BaseEstimator):
                 bar.update()
 
             budget, rng = (self.max_sweeps, self.tolerance), np.random.default_rng(seed)
-            result = self._solve(Job(corpus, int(self.n_topics), *budget, rng, mesh, report))
+            result = self._solve(Job(corpus, int(n_topics), *budget, rng, mesh, report))
 
         if not result.converged:
             message = f"the fit had not settled after {self.max_sweeps} sweeps; raise max_sweeps"
@@ -155,6 +161,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         """The topics that are no training document's main topic."""
         return np.setdiff1d(np.arange(len(self.topic_sizes_)), self.labels_)
 
+    n_topics_ = property(lambda self: len(self._fitted.fit.sizes))
     doc_prior_ = property(lambda self: self._fitted.fit.doc_prior)
     word_prior_ = property(lambda self: self._fitted.fit.word_prior)
     history_ = property(lambda self: self._fitted.fit.history)
@@ -221,7 +228,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         return state
 
 
-def check_size(n_topics: int, n_words: int) -> None:
+def check_size(n_topics: Any, n_words: int) -> None:
     check_whole("n_topics", n_topics, 1, MAX_TOPICS)
     if int(n_topics) * n_words > MAX_TABLE_CELLS:
         raise ValueError(
@@ -241,7 +248,7 @@ def _with_words(corpus: Corpus) -> Corpus:
     return corpus
 
 
-def _seed(random_state: Any) -> int:
+def seed_from(random_state: Any) -> int:
     if random_state is None:
         return secrets.randbits(32)
     if isinstance(random_state, np.random.RandomState | np.random.Generator):

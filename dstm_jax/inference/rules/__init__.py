@@ -1,11 +1,10 @@
 """The updates of a block of documents, and which prior gets which."""
 
-import dataclasses
 from collections.abc import Iterator
 from functools import singledispatch
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 from scipy import sparse
 
 from dstm_jax.inference.rules.base import Rule
@@ -18,21 +17,26 @@ from dstm_jax.models.prior import Prior
 from dstm_jax.models.spike_slab import SHORT_TEXT, SpikeSlabPrior
 
 
+def is_short(lengths: Int[np.ndarray, " rows"], doc_prior: Prior) -> Bool[np.ndarray, " rows"]:
+    return lengths <= (
+        doc_prior.short_text if isinstance(doc_prior, SpikeSlabPrior) else SHORT_TEXT
+    )
+
+
 def by_length(
     counts: sparse.csr_array, doc_prior: Prior
 ) -> Iterator[tuple[bool, Int[np.ndarray, " rows"]]]:
     """The rows of the short documents, then those of the long ones, if there are any."""
-    limit = doc_prior.short_text if isinstance(doc_prior, SpikeSlabPrior) else SHORT_TEXT
-    is_short = counts.sum(1) <= limit
+    flags = is_short(counts.sum(1), doc_prior)
     for short in (True, False):
-        if len(rows := np.flatnonzero(is_short == short)):
+        if len(rows := np.flatnonzero(flags == short)):
             yield short, rows
 
 
 @singledispatch
 def rule_for(prior: Prior, n_topics: int, short: bool) -> Rule:
     """The update for short or for long documents. Register a prior here to replace its update."""
-    return TokenRule(prior.for_documents(n_topics))
+    return TokenRule(prior.for_length(short, n_topics))
 
 
 @rule_for.register
@@ -40,7 +44,7 @@ def _spike_slab(prior: SpikeSlabPrior, n_topics: int, short: bool) -> Rule:
     cap = prior.cap(short)
     if cap and (prior.rule == "sets" or (prior.rule == "auto" and cap <= prior.candidates)):
         return SetRule.of(prior, n_topics, cap)
-    return TokenRule(dataclasses.replace(prior, max_topics=cap).for_documents(n_topics))
+    return TokenRule(prior.for_length(short, n_topics))
 
 
 @rule_for.register

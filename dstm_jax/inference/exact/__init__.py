@@ -1,0 +1,1 @@
+"""The true posterior of a toy corpus, by enumeration in float64."""

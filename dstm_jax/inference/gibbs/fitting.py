@@ -1,0 +1,81 @@
+"""A fit by sampling: the warm-up of CVB0, then chains whose later halves are averaged."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from dstm_jax.inference.devices import in_float32, jit, serial_jit
+from dstm_jax.inference.fitting import warm_up
+from dstm_jax.inference.gibbs.chain import Chain, begin, sweep
+from dstm_jax.inference.gibbs.diagnostics import mixing
+from dstm_jax.inference.gibbs.moves import Step
+from dstm_jax.inference.job import Fit, Job
+from dstm_jax.inference.learning import Learner, learning
+from dstm_jax.inference.rules.base import normalised
+from dstm_jax.inference.topics import Topics
+from dstm_jax.models.prior import Prior
+
+MAX_CELLS = 2**28  # of the count tables of all chains
+
+Sums = tuple[Array, Array, Array]  # of the counts, their occupancy and the topics' sizes
+
+
+@in_float32
+def fit_gibbs(job: Job, doc_prior: Prior, word_prior: Prior, n_chains: int) -> Fit:
+    """The result is that of the most likely chain, since chains number their topics apart."""
+    if (cells := n_chains * (len(job.corpus) + job.corpus.n_words) * job.n_topics) > MAX_CELLS:
+        raise ValueError(
+            f"Gibbs would hold {cells:,} counts, and its limit is {MAX_CELLS:,}; use engine='cvb0'"
+        )
+    sweeper, history = warm_up(job, doc_prior, store=None)
+    chain, runs = begin(job.corpus, learning(doc_prior), learning(word_prior), sweeper.counts)
+    chains = jax.tree.map(lambda leaf: np.stack([np.asarray(leaf)] * n_chains), chain)
+    nothing = np.zeros_like(chains.by_word)
+    chains, runs, sums = jax.device_put(
+        (chains, runs, (nothing, nothing, nothing[:, 0])), job.mesh.devices.flat[0]
+    )
+    n_kept, trace = (job.max_sweeps - len(history) + 1) // 2, []
+
+    def advance() -> float:
+        nonlocal chains, sums
+        kept = len(history) >= job.max_sweeps - n_kept
+        chains, sums, scores = _advance(chains, sums, runs, job.rng.integers(2**31), kept / n_kept)
+        trace.append(np.asarray(scores) / job.corpus.n_tokens)
+        return float(np.mean(scores))
+
+    history.run("model", advance, job.max_sweeps, 0)
+    scores = np.array(trace[-n_kept:]).T
+    best = scores.mean(1).argmax()
+    chain, (counts, occupied, sizes) = jax.device_get(
+        jax.tree.map(lambda x: x[best], (chains, sums))
+    )
+    topics = jax.device_get(_smoothed(chain.word_prior, counts.T, sizes, occupied.T))
+
+    if isinstance(word_prior := chain.word_prior, Learner):
+        word_prior = word_prior.finished(counts.T, occupied.T)
+    if isinstance(learner := chain.doc_priors[0], Learner):
+        doc_prior = learner.finished(chain.by_document, np.sign(chain.by_document))
+    early, late = np.array_split(scores[best], 2)
+    # A chain never stops moving, so it has settled when it climbs no more than chance explains.
+    noise = 2 * np.std(late) if len(late) else 0
+    converged = len(late) > 0 and bool(late.mean() - early.mean() < job.tolerance + noise)
+    r_hat, effective_samples = mixing(scores)
+    weights = topics.weights[: len(counts)].T.copy()
+    fit = Fit(counts.T.copy(), weights, sizes, doc_prior, word_prior, [*history], converged, False)
+    return fit._replace(diagnostics={"r_hat": r_hat, "effective_samples": effective_samples})
+
+
+_smoothed = jit(Topics.smoothed)
+
+
+@serial_jit
+def _advance(
+    chains: Chain, sums: Sums, runs: list[Step], seed: int, weight: float
+) -> tuple[Chain, Sums, Float[Array, " chains"]]:
+    keys = jax.random.split(jax.random.key(seed), len(chains.assignments))
+    chains, scores = jax.vmap(sweep, (0, None, 0))(chains, runs, keys)
+    mixture = chains.by_document.shape[1] == 1
+    sizes = (chains.by_document if mixture else normalised(chains.by_document)).sum(1)
+    drawn = chains.by_word, jnp.sign(chains.by_word), sizes
+    return chains, jax.tree.map(lambda total, new: total + weight * new, sums, drawn), scores

@@ -1,0 +1,83 @@
+"""The true posterior of a model on a few documents."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from dstm_jax.checks import check_choice, check_whole
+from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.inference import sampling
+from dstm_jax.inference.exact.joint import enumerate_posterior
+from dstm_jax.inference.marginals import Marginals
+from dstm_jax.models.collapsed import Collapsed
+from dstm_jax.zoo.collapsed import CollapsedEstimator
+from dstm_jax.zoo.estimator import Estimator, seed_from
+from dstm_jax.zoo.fitted import column_names
+
+MAX_TOKENS = 1024  # every pair of them gets a number
+MAX_CELLS = 2**24  # documents times topics times words
+MAX_DRAWN = 2**27  # chains times draws times tokens
+SAMPLERS = {"gibbs": sampling.gibbs_draws, "numpyro": sampling.numpyro_draws}
+
+
+def exact_posterior(model: Estimator, docs: Any, topics: Any = None) -> Marginals:
+    """The posterior by enumerating every assignment of topics, in float64.
+
+    The model need not be fitted. `topics` holds the topics fixed: a row of probabilities for each,
+    over the documents' vocabulary or a fitted model's. A prior's learned parameters stay as given.
+    """
+    collapsed = collapse(model, docs, topics)
+    return named(enumerate_posterior(collapsed), collapsed)
+
+
+def sample_posterior(
+    model: Estimator,
+    docs: Any,
+    topics: Any = None,
+    *,
+    sampler: str = "gibbs",
+    n_chains: int = 4,
+    n_draws: int = 2000,
+) -> Marginals:
+    """As `exact_posterior`, by MCMC: "gibbs", or "numpyro" for NumPyro's on the declaration.
+
+    The seed is the model's `random_state`.
+    """
+    collapsed = collapse(model, docs, topics)
+    return sample(collapsed, sampler, n_chains, n_draws, seed_from(model.random_state))
+
+
+def sample(model: Collapsed, sampler: str, n_chains: int, n_draws: int, seed: int) -> Marginals:
+    check_choice("sampler", sampler, tuple(SAMPLERS))
+    check_whole("n_chains", n_chains, 1, 1024)
+    check_small(model)
+    check_whole("n_draws", n_draws, sampling.BATCHES, MAX_DRAWN // n_chains // len(model.documents))
+    draws = SAMPLERS[sampler](model, n_chains, n_draws, seed % 2**31)
+    return named(sampling.summarise(model, draws), model)
+
+
+def check_small(model: Collapsed) -> None:
+    corpus = model.corpus
+    if corpus.n_tokens > MAX_TOKENS or len(corpus) * model.n_topics * corpus.n_words > MAX_CELLS:
+        raise ValueError(
+            f"{corpus} is past the limit of {MAX_TOKENS:,} tokens and {MAX_CELLS:,} documents x "
+            "topics x words; take fewer documents, or fit with engine='gibbs'"
+        )
+
+
+def collapse(model: Estimator, docs: Any, topics: Any) -> Collapsed:
+    if not isinstance(model, CollapsedEstimator):
+        raise ValueError(f"{type(model).__name__} is not a choice of two priors, as this needs")
+    fitted = model.__sklearn_is_fitted__()
+    if fitted and np.shape(topics)[1:] == model.topic_word_.shape[1:]:
+        corpus = model.align(docs)
+    else:
+        corpus = Corpus.of(docs)
+    return model.program(corpus).collapsed(corpus, topics)
+
+
+def named(marginals: Marginals, model: Collapsed) -> Marginals:
+    words = column_names(model.corpus.vocabulary, model.corpus.n_words)
+    tokens = [words[column] for column in model.corpus.tokens]
+    return dataclasses.replace(marginals, vocabulary=words, tokens=tokens)
