@@ -5,12 +5,16 @@ from collections.abc import Callable, Iterable
 from dstm_jax.files import FilePath
 from dstm_jax.models.prior import Prior
 from dstm_jax.zoo.archive import read_archive
+from dstm_jax.zoo.btm import BTM
 from dstm_jax.zoo.estimator import Estimator
 from dstm_jax.zoo.lda import LDA
 from dstm_jax.zoo.models import DualSparse, MixtureOfUnigrams, TopicModel
+from dstm_jax.zoo.reg_lda import RegLDA
+from dstm_jax.zoo.stc import STC
 
 MODELS: dict[str, type[Estimator]] = {
-    model.kind: model for model in (DualSparse, LDA, MixtureOfUnigrams, TopicModel)
+    model.kind: model
+    for model in (DualSparse, LDA, MixtureOfUnigrams, TopicModel, BTM, RegLDA, STC)
 }
 
 

@@ -1,0 +1,111 @@
+"""LDA with topics regularised by a reference corpus."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from dstm_jax.checks import check_choice, check_positive, check_whole
+from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.corpus.nearby import MAX_WINDOW, passages
+from dstm_jax.inference.fitting import fit_cvb0
+from dstm_jax.inference.job import Fit, Job
+from dstm_jax.models.dirichlet import DirichletPrior
+from dstm_jax.models.regularisers import (
+    LEAST_TOGETHER,
+    Convolved,
+    Quadratic,
+    Regulariser,
+    Relations,
+)
+from dstm_jax.zoo.estimator import Estimator, check_size
+
+if TYPE_CHECKING:
+    from dstm_jax.models.program import Program
+
+NOT_SAVED = "not saved"  # stands for the reference in a model file
+
+
+@dataclass(eq=False, repr=False)
+class RegLDA(Estimator):
+    """Regularised LDA (Newman, Bonilla and Buntine, 2011): topics favour words that occur together.
+
+    - `reference`: documents that show which words occur together; by default, those being fitted.
+      A saved model does not hold them.
+    - `form`: "quadratic" rewards a topic for its pairs of high PMI. "convolved" spreads each word's
+      weight over its neighbours by Jaccard overlap.
+    - `strength`: for "quadratic", the related pairs that count for each token.
+    - `normalise`: for "convolved", whether each word hands out a total weight of 1.
+    - `window`: the most tokens in a passage, within which words count as together.
+
+    See `Estimator` for the settings that all models share.
+    """
+
+    reference: Any = None
+    form: Literal["quadratic", "convolved"] = "quadratic"
+    strength: float = 0.2
+    normalise: bool = True
+    window: int = 30
+    doc_smoothing: float = 0.1
+    word_smoothing: float = 0.05
+
+    kind = "reg-lda"
+
+    def program(self, vocabulary: Sequence[str]) -> "Program":
+        """The model as a NumPyro program over these words. It needs a `reference`, but no fit."""
+        from dstm_jax.models.baseline_programs import ConvolvedProgram, QuadraticProgram
+
+        self._check_settings()
+        check_size(self.n_topics, len(vocabulary))
+        if self.reference is None:
+            raise ValueError("the program needs to know which words are related: set reference")
+        words = Corpus.from_counts(np.zeros((0, len(vocabulary))), list(vocabulary))
+        priors = self._doc_prior(), self._regulariser(words)
+        program = QuadraticProgram if self.form == "quadratic" else ConvolvedProgram
+        return program(*priors, self.n_topics, len(vocabulary))
+
+    def _solve(self, job: Job) -> Fit:
+        doc_prior = self._doc_prior()
+        regulariser = self._regulariser(job.corpus).for_corpus(job.corpus, job.n_topics)
+        fit = fit_cvb0(job, doc_prior, regulariser, None)
+        return fit._replace(word_prior=DirichletPrior(self.word_smoothing))
+
+    def _doc_prior(self) -> DirichletPrior:
+        prior = DirichletPrior(self.doc_smoothing)
+        prior.check("doc", self.n_topics)
+        return prior
+
+    def _regulariser(self, corpus: Corpus) -> Regulariser:
+        reference = corpus
+        if self.reference is not None:
+            columns = corpus.vocabulary, corpus.n_words, corpus.tokenizer
+            reference = Corpus.aligned(self.reference, *columns)
+        measure: Any = "pmi" if self.form == "quadratic" else "jaccard"
+        relations = Relations.of(passages(reference, self.window), measure)
+        if self.reference is not None and not np.any(relations.strengths):
+            raise ValueError(
+                f"the reference relates none of the {corpus.n_words:,} words: it needs pairs of "
+                f"them that occur together at least {LEAST_TOGETHER} times"
+            )
+        smoothing = float(self.word_smoothing)
+        if self.form == "quadratic":
+            return Quadratic(relations, smoothing, strength=float(self.strength))
+        return Convolved(relations, smoothing, normalise=self.normalise)
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("form", self.form, ("quadratic", "convolved"))
+        check_choice("normalise", self.normalise, (True, False))
+        check_whole("window", self.window, 2, MAX_WINDOW)
+        check_positive("word_smoothing", self.word_smoothing)
+        if self.strength != 0:
+            check_positive("strength, unless 0,", self.strength)
+        if isinstance(self.reference, str):
+            if self.reference == NOT_SAVED:
+                raise ValueError("a model file does not hold the reference: set reference again")
+            raise ValueError("reference must be documents, such as read_corpus(path), not a string")
+
+    def _saved_settings(self) -> dict[str, Any]:
+        reference = None if self.reference is None else NOT_SAVED
+        return super()._saved_settings() | {"reference": reference}
