@@ -97,3 +97,5 @@ def test_biterms_drawn_from_the_program_give_their_topics_back():
     assert distances.min(1).max() < 0.15
     with pytest.raises(ValueError, match="must be 2"):
         program.simulate([3], seed=0)
+    with pytest.raises(ValueError, match="must be 2"):
+        program.collapsed([words[:3]])

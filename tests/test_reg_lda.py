@@ -135,3 +135,12 @@ def test_the_convolved_program_spreads_its_topics():
     expected = np.repeat(draw["unspread"].reshape(2, 2, 3).mean(2), 3, axis=1)
     np.testing.assert_allclose(draw["topic_word"], expected, atol=1e-6)
     assert len(set(draw["words"])) >= 3
+    with pytest.raises(ValueError, match="cannot be integrated out"):
+        program.collapsed(["plum nut"])
+
+
+def test_a_program_takes_its_relations_from_the_reference_or_a_corpus():
+    relations = dstm.RegLDA(2).program(dstm.Corpus.of(FRUIT)).word_prior.relations
+    assert np.count_nonzero(relations.matrix().toarray()) == 18
+    with pytest.raises(ValueError, match="set reference"):
+        dstm.RegLDA(2).program(WORDS)

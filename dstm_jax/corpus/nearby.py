@@ -25,7 +25,8 @@ def in_order(corpus: Corpus) -> Tokens:
     lengths = corpus.lengths
     # NumPy draws the same first numbers however many are asked for.
     keys = np.random.default_rng(0).integers(2**31, size=lengths.max(initial=0))
-    return corpus.tokens[np.argsort((_owners(lengths) << 31) + keys[_positions(lengths)])]
+    ranks = (_owners(lengths) << 31) + keys[_positions(lengths)]
+    return corpus.tokens[np.argsort(ranks, kind="stable")]
 
 
 def passages(corpus: Corpus, window: int) -> sparse.csr_array:

@@ -1,5 +1,7 @@
 """The NumPyro programs of the models that are not simply a pair of priors."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -8,6 +10,8 @@ from jaxtyping import Array, Float, Int
 from numpyro import handlers
 from numpyro.infer.reparam import Reparam
 
+from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.models.collapsed import Collapsed
 from dstm_jax.models.program import Program
 from dstm_jax.models.regularisers import Quadratic, Regulariser
 
@@ -18,12 +22,27 @@ class BitermProgram(Program):
     """The mixture of unigrams over biterms, which are documents of two words."""
 
     def __call__(self, lengths: Int[np.ndarray, " biterms"]) -> None:
-        if np.any(np.asarray(lengths) != 2):
-            raise ValueError("this program draws biterms, so every length must be 2")
+        _check_biterms(lengths)
         super().__call__(lengths)
 
+    def collapsed(self, docs: Any, topics: Any = None) -> Collapsed:
+        _check_biterms(Corpus.aligned(docs, self.vocabulary, self.n_words, None).lengths)
+        return super().collapsed(docs, topics)
 
-class QuadraticProgram(Program):
+
+def _check_biterms(lengths: Int[np.ndarray, " biterms"]) -> None:
+    if np.any(np.asarray(lengths) != 2):
+        raise ValueError("this program's documents are biterms, so every length must be 2")
+
+
+class RegularisedProgram(Program):
+    def collapsed(self, docs: Any, topics: Any = None) -> Collapsed:
+        if topics is None:
+            raise ValueError("regularised topics cannot be integrated out, so pass topics")
+        return super().collapsed(docs, topics)
+
+
+class QuadraticProgram(RegularisedProgram):
     """LDA with a factor on its topics."""
 
     word_prior: Quadratic
@@ -59,7 +78,7 @@ class QuadraticProgram(Program):
         return np.maximum(topics, np.finfo(np.float32).tiny).astype(np.float32)
 
 
-class ConvolvedProgram(Program):
+class ConvolvedProgram(RegularisedProgram):
     """LDA whose topics are Dirichlet rows, the site "unspread", spread over related words."""
 
     word_prior: Regulariser

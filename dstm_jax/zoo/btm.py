@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dstm_jax.checks import check_positive, check_whole
+from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.nearby import MAX_WINDOW
 from dstm_jax.inference.biterms import BitermFoldIn, fit_biterms
 from dstm_jax.inference.devices import make_mesh
 from dstm_jax.inference.job import Fit, Job
-from dstm_jax.models.dirichlet import DirichletPrior
-from dstm_jax.models.one_topic import OneTopicPrior
-from dstm_jax.zoo.estimator import Estimator, check_size
+from dstm_jax.zoo.estimator import Estimator
 from dstm_jax.zoo.fitted import Inferrer
+from dstm_jax.zoo.models import MixtureOfUnigrams
 
 if TYPE_CHECKING:
     from dstm_jax.models.program import Program
@@ -35,14 +35,12 @@ class BTM(Estimator):
 
     kind = "btm"
 
-    def program(self, vocabulary: Sequence[str]) -> "Program":
+    def program(self, vocabulary: Sequence[str] | Corpus) -> "Program":
         """The model as a NumPyro program whose documents are biterms. It need not be fitted."""
         from dstm_jax.models.baseline_programs import BitermProgram
 
-        self._check_settings()
-        check_size(self.n_topics, len(vocabulary))
-        priors = OneTopicPrior(self.doc_smoothing), DirichletPrior(self.word_smoothing)
-        return BitermProgram(*priors, self.n_topics, len(vocabulary))
+        mixture = MixtureOfUnigrams(self.n_topics, self.doc_smoothing, self.word_smoothing)
+        return BitermProgram(*mixture.program(vocabulary))
 
     def _solve(self, job: Job) -> Fit:
         smoothings = float(self.doc_smoothing), float(self.word_smoothing)

@@ -12,6 +12,7 @@ from dstm_jax.corpus.nearby import MAX_WINDOW, passages
 from dstm_jax.inference.fitting import fit_cvb0
 from dstm_jax.inference.job import Fit, Job
 from dstm_jax.models.dirichlet import DirichletPrior
+from dstm_jax.models.prior import prepared
 from dstm_jax.models.regularisers import (
     LEAST_TOGETHER,
     Convolved,
@@ -19,7 +20,8 @@ from dstm_jax.models.regularisers import (
     Regulariser,
     Relations,
 )
-from dstm_jax.zoo.estimator import Estimator, check_size
+from dstm_jax.zoo.estimator import Estimator
+from dstm_jax.zoo.lda import LDA
 
 if TYPE_CHECKING:
     from dstm_jax.models.program import Program
@@ -52,29 +54,24 @@ class RegLDA(Estimator):
 
     kind = "reg-lda"
 
-    def program(self, vocabulary: Sequence[str]) -> "Program":
-        """The model as a NumPyro program over these words. It needs a `reference`, but no fit."""
+    def program(self, vocabulary: Sequence[str] | Corpus) -> "Program":
+        """The model as a NumPyro program over these words, or a corpus's. It need not be fitted."""
         from dstm_jax.models.baseline_programs import ConvolvedProgram, QuadraticProgram
 
         self._check_settings()
-        check_size(self.n_topics, len(vocabulary))
-        if self.reference is None:
-            raise ValueError("the program needs to know which words are related: set reference")
-        words = Corpus.from_counts(np.zeros((0, len(vocabulary))), list(vocabulary))
-        priors = self._doc_prior(), self._regulariser(words)
+        lda, corpus = LDA(self.n_topics, self.doc_smoothing).program(vocabulary), vocabulary
+        if not isinstance(corpus, Corpus):
+            if self.reference is None:
+                raise ValueError("words alone relate nothing: pass a Corpus, or set reference")
+            corpus = lda.corpus(np.zeros(0, int), [0])
         program = QuadraticProgram if self.form == "quadratic" else ConvolvedProgram
-        return program(*priors, self.n_topics, len(vocabulary))
+        return program(*lda._replace(word_prior=self._regulariser(corpus)))
 
     def _solve(self, job: Job) -> Fit:
-        doc_prior = self._doc_prior()
+        doc_prior = prepared(DirichletPrior(self.doc_smoothing), "doc", job.corpus, job.n_topics)
         regulariser = self._regulariser(job.corpus).for_corpus(job.corpus, job.n_topics)
         fit = fit_cvb0(job, doc_prior, regulariser, None)
         return fit._replace(word_prior=DirichletPrior(self.word_smoothing))
-
-    def _doc_prior(self) -> DirichletPrior:
-        prior = DirichletPrior(self.doc_smoothing)
-        prior.check("doc", self.n_topics)
-        return prior
 
     def _regulariser(self, corpus: Corpus) -> Regulariser:
         reference = corpus
