@@ -63,7 +63,8 @@ def _check(declared: Declaration) -> None:
     for cell in (0, 1):
         few = np.zeros_like(counts)
         few[0, 0], few[1:2, cell] = 2, 1
-        score = _collapsed_score(declared, few)
+        with _statement("the declaration's sites can be enumerated, and scored under jit"):
+            score = _collapsed_score(declared, few)
         with _statement("draws from the declaration have the chances of its collapsed score"):
             mean, error = _simulated_chance(declared, few)
             gap = abs(mean - np.exp(score))
@@ -75,7 +76,9 @@ def _check(declared: Declaration) -> None:
 def _check_fast_functions(declared: Declaration, counts: Counts) -> None:
     rows = np.arange(min(declared.rows, 4))
     exact = Row(
-        *_stacked([row_posterior(declared, row, counts[None, row]) for row in rows.tolist()])
+        *_stacked(
+            [row_posterior(declared, row, counts[None, row].astype(int)) for row in rows.tolist()]
+        )
     )
     table, prior = jnp.array(counts, jnp.float32), declared.prior
     if declared.lengths is not None:

@@ -59,10 +59,11 @@ def sweep(chain: Chain, runs: list[Step], key: Array) -> tuple[Chain, Float[Arra
         real = steps.tokens >= 0
         draws = jax.random.uniform(key, (len(real), real.shape[1] + 1))
         old = jnp.where(real, assignments[steps.tokens], -1)
-        counts, (new, scores) = jax.lax.scan(partial(move, prior, urn), counts, (steps, old, draws))
+        counts, moved = jax.lax.scan(partial(move, prior, urn), counts, (steps, old, draws))
         places = jnp.where(real, steps.tokens, len(assignments))
-        assignments = assignments.at[places].set(new, mode="drop")
-        table, log_likelihood = table.at[steps.words, new].add(real), log_likelihood + scores.sum()
+        assignments = assignments.at[places].set(moved.topics, mode="drop")
+        table = table.at[steps.words, moved.topics].add(real)
+        log_likelihood += moved.log_likelihood.sum()
 
     if isinstance(word_prior, Prior):
         word_prior = word_prior.learn(table.T, jnp.sign(table.T))

@@ -1,0 +1,102 @@
+"""Print each CVB0 rule's error against the exact posterior, and the speed of the references."""
+
+import argparse
+import time
+from collections import defaultdict
+from pathlib import Path
+from timeit import repeat
+
+import numpy as np
+from corpora import load
+from run import _row as row
+
+import dstm_jax as dstm
+
+WORDS = [f"w{number:02}" for number in range(12)]
+
+
+def simulate(n_topics: int, lengths: list[int], seed: int) -> tuple[dstm.Corpus, np.ndarray]:
+    """Documents and their topics, from the paper's model."""
+    program = dstm.DualSparse(n_topics, max_topics=None).program(WORDS)
+    draw = program.simulate(np.array(lengths), seed)
+    topics = draw["topic_word"].astype(float)
+    return program.corpus(draw["words"], lengths), topics / topics.sum(1, keepdims=True)
+
+
+def errors(cases: list[tuple[int, list[int]]], fixed: bool) -> None:
+    found = defaultdict(list)
+    for seed, (n_topics, lengths) in enumerate(cases):
+        corpus, topics = simulate(n_topics, lengths, seed)
+        capped, free = (
+            dstm.compare(
+                dstm.DualSparse(n_topics, max_topics=cap, random_state=seed),
+                corpus,
+                topics if fixed else None,
+                methods=["exact", *rules],
+            )
+            for cap, rules in ((3, ["sets", "tokens", "paper"]), (None, ["tokens", "paper"]))
+        )
+        free.posteriors["sets"] = capped.posteriors["sets"]
+        for target, comparison in {"capped": capped, "uncapped": free}.items():
+            for rule in ("sets", "tokens", "paper"):
+                found[target, rule].append(comparison.errors(rule))
+
+    names = list(found["capped", "sets"][0])
+    row("model", "rule", *names)
+    row(*["---"] * (2 + len(names)))
+    means = {key: np.mean([list(e.values()) for e in rows], 0) for key, rows in found.items()}
+    for (target, rule), mean in means.items():
+        shares = mean / means[target, "paper"]
+        row(target, rule, *(f"{m:.3f} ({s:.2f})" for m, s in zip(mean, shares, strict=True)))
+
+
+def enumeration() -> None:
+    tokens = [f"w{number}" for number in range(20)]
+    for model in dstm.DualSparse(2), dstm.LDA(2):
+        started = time.perf_counter()
+        dstm.exact_posterior(model, [tokens[start::4] for start in range(4)])
+        print(f"{model}, 20 distinct words: {time.perf_counter() - started:.1f} s")
+
+
+def gibbs(folder: Path, name: str) -> None:
+    """Sweeps at 20 topics, from the difference between a longer and a shorter fit."""
+    import tomotopy
+
+    documents = load(folder, name, False).documents
+    corpus, peer = dstm.Corpus.from_tokens(documents), tomotopy.LDAModel(k=20, seed=0)
+    for words in documents:
+        peer.add_doc(words)
+    peer.train(50, workers=1)
+    theirs = min(repeat(lambda: peer.train(10, workers=1), number=1, repeat=3)) / 10
+    cells = [f"{theirs * 1e3:.1f}"]
+    for kind in dstm.LDA, dstm.DualSparse, dstm.MixtureOfUnigrams:
+        seconds, sweeps = [], []
+        for budget in (10, 10, 40):  # the first fit compiles
+            started = time.perf_counter()
+            model = kind(20, engine="gibbs", max_sweeps=budget, tolerance=1e9, random_state=0)
+            sweeps.append(sum(sweep.phase == "model" for sweep in model.fit(corpus).history_))
+            seconds.append(time.perf_counter() - started)
+        ours = (seconds[2] - seconds[1]) / (sweeps[2] - sweeps[1])
+        cells.append(f"{ours * 1e3:.1f} ({ours / theirs:.1f})")
+    row(name, *cells)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["errors", "speed"])
+    parser.add_argument("data", type=Path, nargs="?", help="for speed: the folder of corpora")
+    arguments = parser.parse_args()
+    dstm.configure(1)
+    if arguments.part == "errors":
+        errors([(k, [n]) for k in range(3, 11) for n in range(3, 8)] * 3, fixed=True)
+        errors([(2, [4, 4, 4, 4]), (3, [4, 3, 4]), (4, [3, 3, 3])] * 10, fixed=False)
+        return
+    enumeration()
+    if arguments.data:
+        row("ms a sweep", "tomotopy", "LDA", "DualSparse", "MixtureOfUnigrams")
+        for name in ("stackoverflow", "searchsnippets", "20ng_octis"):
+            gibbs(arguments.data, name)
+
+
+if __name__ == "__main__":
+    main()
