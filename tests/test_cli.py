@@ -1,3 +1,4 @@
+import codecs
 import csv
 import subprocess
 import sys
@@ -28,7 +29,7 @@ def write(name, rows):
 
 
 def read(name):
-    with Path(name).open(newline="", encoding="utf-8") as file:
+    with Path(name).open(newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
 
 
@@ -68,6 +69,48 @@ def test_apply_uses_the_saved_column_and_keeps_text_as_text():
     ).tolist()
 
 
+def test_names_typed_into_topics_csv_reach_the_new_rows_and_their_report():
+    dstm_("fit in.csv --topics 2 --out out")
+    rows = [
+        row | {"name": "=Früchte" * ("fig" in row["top_words"][:3])}
+        for row in read("out/topics.csv")
+    ]
+    write("out/topics.csv", [rows[0], *(row.values() for row in rows)])
+    write(
+        "new.csv", [["SUBJECT", "body"], ["ripe plum", "a b"], ["nut", "bolt nut"], ["zorp", "c d"]]
+    )
+    assert dstm_("apply out/model.dstm new.csv --names out/topics.csv --report --out new") == 0
+    assert [row["topic_name"] for row in read("new/documents.csv")] == ["'=Früchte", "", ""]
+    assert Path("new/documents.csv").read_bytes().startswith(codecs.BOM_UTF8)
+    assert "=Früchte" in Path("new/report.html").read_text("utf-8")
+
+
+def test_a_pooled_fit_still_gives_a_row_for_each_record():
+    write("by.csv", [["who", "text"], *([f"p{i // 4}", text] for i, text in enumerate(FRUIT))])
+    assert dstm_("fit by.csv --topics 2 --pool-by WHO --out out") == 0
+    assert len(dstm.load("out/model.dstm").labels_) == 10
+    topics = [row["topic"] for row in read("out/documents.csv")]
+    assert topics in (["0"] * 20 + ["1"] * 20, ["1"] * 20 + ["0"] * 20)
+    assert [row["documents"] for row in read("out/topics.csv")] == ["20", "20"]
+
+
+def test_standard_input_is_read_and_never_overwritten(monkeypatch, capsys):
+    for name, status in ("in.csv", 0), ("out/documents.csv", 2):
+        with Path(name).open() as file:
+            monkeypatch.setattr(sys, "stdin", file)
+            assert dstm_("fit - --topics 2 --out out") == status
+    assert "overwrite the input" in capsys.readouterr().err
+    assert len(read("out/documents.csv")) == 40
+
+
+def test_the_stop_word_file_has_its_own_encoding():
+    Path("wide.txt").write_text("rosé plum\npear café fig\n" * 9, "utf-16")
+    Path("stop.txt").write_text("rosé", "utf-8")
+    flags = "--encoding utf-16 --stop-words stop.txt --ignore Café,fig"
+    assert dstm_(f"fit wide.txt --topics 2 --out out {flags}") == 0
+    assert dstm.load("out/model.dstm").vocabulary_.tolist() == ["pear", "plum"]
+
+
 def test_flags_reach_the_model_and_the_tokeniser():
     Path("stop.txt").write_text("plum\nGear\n")
     flags = "--seed 3 --max-topics none --doc-selection 2 5 --no-store --stop-words stop.txt"
@@ -90,7 +133,10 @@ def test_flags_reach_the_model_and_the_tokeniser():
         ("fit in.csv --topics 2 --model lda --rule sets", "--rule does not apply"),
         ("fit in.csv --topics 2 --max-topics few", "max_topics"),
         ("fit in.csv --topics 2 --encoding klingon", "klingon"),
-        ("fit in.csv --topics 2 --stop-words german", "german"),
+        ("fit in.csv --topics 2 --stop-words klingon", "klingon"),
+        ("fit in.csv --topics 2 --by team", "no column 'team'"),
+        ("fit in.csv --topics 2 --pool-by team", "no column 'team'"),
+        ("fit in.csv --topics 2 --sheet May", "not a workbook"),
         ("fit in.csv --topics 2 --out in.csv", "is a file"),
         ("apply in.csv in.csv --out out", "not a dstm-jax model"),
     ],
@@ -113,7 +159,7 @@ def test_a_failed_run_leaves_earlier_output_as_it_was(monkeypatch):
     dstm_("fit in.csv --topics 2 --out out")
     before = contents()
     assert dstm_("fit out/documents.csv --topics 2 --out out") == 2
-    monkeypatch.setattr("dstm_jax.cli.jobs.write_documents", fail)
+    monkeypatch.setattr("dstm_jax.cli.jobs.write_table", fail)
     assert dstm_("fit in.csv --topics 1 --out out") == 2
     assert contents() == before
 
@@ -126,6 +172,7 @@ def test_the_demo_finds_topics_in_a_fresh_process():
     )
     assert "warning" not in printed.stderr.lower()
     assert len(read("demo/documents.csv")) > 1000
+    assert "<title>Topics in SciPy" in Path("demo/report.html").read_text("utf-8")
 
 
 def test_importing_changes_no_setting_and_loads_nothing_heavy():

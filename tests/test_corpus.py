@@ -1,5 +1,8 @@
+import json
+import sys
 import unicodedata
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from dstm_jax import Corpus
+from dstm_jax import Corpus, read_corpus
+from dstm_jax.corpus.tokenizer import TOKEN_PATTERN, Tokenizer
 
 
 def bags(corpus):
@@ -32,6 +36,9 @@ def bags(corpus):
         (",".join(["fig", "nut"] * 20), "fig nut " * 20),
         ("login&register", "login register"),
         ("salt &amp; pepper&nbsp;mill", "salt pepper mill"),
+        ("salt &amp;amp; \x1b[31mpepper\x1b[0m |BR| bit.ly/3xYz", "salt pepper"),
+        ('<style>p {color: red}</style><p class="big">plum<br/>pear</p>', "plum pear"),
+        ("centre a <div> in asp.net/mvc", "centre div asp net mvc"),
         ("किताब पानी", "किताब पानी"),
         ("Größe ΟΔΟΣ дом 비", "größe οδος дом 비"),
         ("rosé " + unicodedata.normalize("NFD", "rosé"), "rosé rosé"),
@@ -53,8 +60,89 @@ def test_tokenising_options():
     assert words("今天下雨了", tokenizer=list) == sorted("今天下雨了")
 
 
-def test_unspaced_scripts_ask_for_a_segmenter():
-    with pytest.warns(UserWarning, match="segmenter"):
+def in_order(corpus):
+    return " ".join(corpus.vocabulary[column] for column in corpus.tokens)
+
+
+@given(st.text(st.sampled_from('aBw#.,:!?()"'), max_size=8), st.booleans())
+def test_the_short_cut_for_plain_words_agrees_with_the_pattern(piece, lowercase):
+    usual, other = (Tokenizer(frozenset(), lowercase, TOKEN_PATTERN + end) for end in ("", " "))
+    assert list(usual.splitter()(piece)) == list(other.splitter()(piece))
+
+
+GERMAN = "Der Drucker ist seit heute nicht mehr da, und wir haben auch keine Tinte für ihn"
+FRENCH = "L'imprimante ne marche plus depuis que nous avons mis de l'encre dans le bac, c'est tout"
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "words"),
+    [
+        ([GERMAN], {}, "drucker heute tinte"),
+        (
+            [FRENCH, GERMAN, "the toner"],
+            {},
+            "imprimante marche mis encre bac drucker heute tinte toner",
+        ),
+        (
+            ["war war war, men die, a son in a van with a hat"],
+            {},
+            "war war war men die son van hat",
+        ),
+        (["die Tinte the toner"], {"stop_words": "german"}, "tinte the toner"),
+        (["die Tinte the toner"], {"stop_words": "english, German", "ignore": ["Toner"]}, "tinte"),
+    ],
+)
+def test_stop_words_follow_the_language(texts, options, words):
+    assert in_order(Corpus.from_texts(texts, **options)) == words
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("外卖小哥辛苦，30分钟送到", {"外卖", "小哥", "辛苦", "分钟", "送到"}),  # noqa: RUF001
+        ("パスワードを忘れました", {"パスワード", "忘れ"}),
+    ],
+)
+def test_unspaced_scripts_are_segmented(text, words):
+    assert set(Corpus.from_texts([text]).vocabulary) == words
+
+
+# "visual studio" always comes together, and "studio code" half of the time.
+PHRASED = [f"w{n} visual studio {'code' if n % 2 else f'x{n}'} of the v{n} y{n}" for n in range(20)]
+
+
+def test_the_stronger_of_two_phrases_is_joined_and_none_spans_documents():
+    tokenizer = Corpus.from_texts(PHRASED, phrases=True).tokenizer
+    assert tokenizer.phrases == (("visual", "studio"), ("studio", "code"))
+    texts = ["Visual Studio Code", "", "studio code visual", "studio", "visual of studio"]
+    counts, words, order = tokenizer.tokens(texts).counted()
+    assert [
+        words[w] for w in order
+    ] == "visual_studio code studio_code visual studio visual studio".split()  # noqa: SIM905
+    assert counts.sum(1).tolist() == [2, 0, 2, 1, 2]
+
+
+def test_a_saved_tokeniser_reads_as_the_fitted_one_did():
+    texts = [*PHRASED, *[FRENCH] * 3, "<b>plum</b> 外卖小哥辛苦"]
+    corpus = Corpus.from_texts(texts, phrases=True, segmenter="jieba")
+    assert {"visual_studio", "encre", "外卖"} <= set(corpus.vocabulary)
+    restored = Tokenizer.restore(json.loads(json.dumps(corpus.tokenizer.describe())), None)
+    again = Corpus.aligned(texts, corpus.vocabulary, corpus.n_words, restored)
+    assert (bags(again), again.n_unseen) == (bags(corpus), 0)
+
+
+def test_a_new_file_is_read_with_the_models_tokeniser(tmp_path):
+    (tmp_path / "new.txt").write_text("visual studio")
+    known = Corpus.from_texts(PHRASED, phrases=True)
+    new = read_corpus(tmp_path / "new.txt")
+    assert bags(Corpus.aligned(new, known.vocabulary, known.n_words, known.tokenizer)) == [
+        {"visual_studio": 1}
+    ]
+
+
+def test_unspaced_scripts_ask_for_a_segmenter(monkeypatch):
+    monkeypatch.setitem(sys.modules, "rjieba", None)
+    with pytest.warns(UserWarning, match=r"needs a segmenter.*pip install .*segmenters"):
         Corpus.from_texts(["今天下雨了"])
     assert Corpus.from_tokens([["雨", "伞"]]).vocabulary == ["伞", "雨"]
 
@@ -67,7 +155,8 @@ def test_token_lists_are_counted_as_they_are(documents):
 @pytest.mark.filterwarnings("ignore:.*segmenter")
 @given(st.lists(st.text(), max_size=8))
 def test_a_text_is_counted_alike_in_any_company(texts):
-    assert bags(Corpus.from_texts(texts)) == [bags(Corpus.from_texts([t]))[0] for t in texts]
+    read = partial(Corpus.from_texts, stop_words="english", segmenter=None)
+    assert bags(read(texts)) == [bags(read([text]))[0] for text in texts]
 
 
 @pytest.mark.parametrize("missing", [None, float("nan"), pd.NA])
@@ -119,7 +208,8 @@ def test_weights_are_not_taken_for_counts(value):
         (lambda: Corpus.from_tokens(FRUIT), "not a list of tokens"),
         (lambda: Corpus.from_texts(FRUIT, min_documents=99), "min_documents=99"),
         (lambda: Corpus.from_texts(FRUIT, max_share=50), "max_share"),
-        (lambda: Corpus.from_texts(FRUIT, stop_words="german"), "stop_words"),
+        (lambda: Corpus.from_texts(FRUIT, stop_words="klingon"), "stop_words"),
+        (lambda: Corpus.from_texts(FRUIT, segmenter="mecab"), "segmenter"),
         (lambda: Corpus.from_texts(FRUIT, token_pattern="("), "token_pattern"),
         (lambda: Corpus.from_texts(FRUIT, tokenizer=str.strip), "list of tokens"),
         (lambda: Corpus.from_texts(FRUIT, columns={"id": [1]}), "'id' has 1 rows"),

@@ -13,7 +13,7 @@ SIGNATURE = re.compile(r"[\w.]+\(")
 
 
 def scipy_summaries() -> dict[str, list[str]]:
-    """The columns `name` and `text`, with a row for each distinct summary."""
+    """The columns `name`, `text` and `module`, with a row for each distinct summary."""
     names: dict[str, str] = {}
     for short_name in MODULES:
         module = importlib.import_module(f"scipy.{short_name}")
@@ -22,4 +22,5 @@ def scipy_summaries() -> dict[str, list[str]]:
             summary = next((part for part in paragraphs if not SIGNATURE.match(part)), "")
             if callable(vars(module).get(name)) and summary:
                 names.setdefault(" ".join(summary.split()), f"{module.__name__}.{name}")
-    return {"name": list(names.values()), "text": list(names)}
+    modules = [name.split(".")[1] for name in names.values()]
+    return {"name": list(names.values()), "text": list(names), "module": modules}

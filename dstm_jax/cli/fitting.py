@@ -1,5 +1,6 @@
 """The commands `fit`, `apply` and `demo`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,13 @@ from dstm_jax.cli.input_flags import File, FileFlags, WordFlags, read
 from dstm_jax.cli.model_flags import ModelFlags, Seed
 from dstm_jax.cli.output import check_out
 
-Out = Annotated[Path | None, Option(help="A folder for model.dstm, topics.csv and documents.csv.")]
+Out = Annotated[
+    Path | None, Option(help="A folder for report.html, topics.csv, documents.csv and model.dstm.")
+]
+By = Annotated[
+    list[str] | None,
+    Option(help="A column of groups or dates for the report; repeat it for more. Found if unset."),
+]
 
 
 def fit(
@@ -20,12 +27,17 @@ def fit(
     file_flags: FileFlags,
     word_flags: WordFlags,
     out: Out = None,
+    by: By = None,
+    pool_by: Annotated[
+        str | None, Option(help="Fit to one document for each value of this column.")
+    ] = None,
 ) -> None:
     """Fit a model to a file and print its topics."""
     from dstm_jax.cli import jobs
 
     check_out(out, jobs.FIT_FILES, file)
-    jobs.fit(model_flags.estimator(topics), read(file, file_flags, word_flags), out)
+    model = model_flags.estimator(topics)
+    jobs.fit(model, read(file, file_flags, word_flags), out, _title(file), by, pool_by)
 
 
 def apply(
@@ -33,16 +45,23 @@ def apply(
     file: File,
     out: Annotated[Path, Option(help="A folder for documents.csv.")],
     file_flags: FileFlags,
+    names: Annotated[
+        Path | None, Option(exists=True, help="A topics.csv with its column `name` filled in.")
+    ] = None,
+    report: Annotated[bool, Option(help="Write report.html too.")] = False,
+    by: By = None,
 ) -> None:
     """Give new texts their topics under a saved model."""
     from dstm_jax.cli import jobs
     from dstm_jax.corpus.reading import read_columns
 
     dstm.configure()
-    check_out(out, ("documents.csv",), file, model)
+    files = ("documents.csv", "report.html") if report or by else ("documents.csv",)
+    check_out(out, files, file, model, *filter(None, [names]))
+    loaded = dstm.load(model).name_topics(jobs.read_names(names) if names else {})
     options = file_flags.options()
     text_column = options.pop("text_column")
-    jobs.apply(model, read_columns(file, **options), text_column, out)
+    jobs.apply(loaded, read_columns(file, **options), text_column, out, files, _title(file), by)
 
 
 def demo(out: Out = None, seed: Seed = 0) -> None:
@@ -53,5 +72,9 @@ def demo(out: Out = None, seed: Seed = 0) -> None:
     dstm.configure()
     check_out(out, jobs.FIT_FILES)
     columns = scipy_summaries()
-    corpus = dstm.Corpus.from_texts(columns["text"], columns=columns)
-    jobs.fit(dstm.DualSparse(10, random_state=seed), corpus, out)
+    corpus = replace(dstm.Corpus.from_texts(columns["text"], columns=columns), text_column="text")
+    jobs.fit(dstm.DualSparse(10, random_state=seed), corpus, out, "Topics in SciPy's docstrings")
+
+
+def _title(file: Path) -> str:
+    return "Topics" if str(file) == "-" else f"Topics in {file.absolute().name}"

@@ -13,17 +13,26 @@ if TYPE_CHECKING:
     from dstm_jax.corpus.corpus import Corpus
 
 File = Annotated[
-    Path, Argument(exists=True, dir_okay=False, help="A .csv, .tsv or one-text-a-line .txt file.")
+    Path,
+    Argument(
+        exists=True,
+        allow_dash=True,
+        help="CSV, TSV, Excel, JSON Lines, Parquet or one text on each line, with or without gzip; "
+        "a folder of text files; or - for standard input.",
+    ),
 ]
 
 
 @dataclass
 class FileFlags:
     text_column: Annotated[str | None, flag("File", "The column that holds the texts.")] = None
-    encoding: Annotated[str, flag("File", "Of the input, such as cp1252 or utf-16.")] = "utf-8"
+    encoding: Annotated[str | None, flag("File", "Of the input, such as cp1252.")] = None
     delimiter: Annotated[str | None, flag("File", "The character between fields, or 'tab'.")] = None
-    header: Annotated[bool, flag("File", "Without a header, columns are named 1, 2...")] = True
+    header: Annotated[bool | None, flag("File", "Without one, columns are named 1, 2...")] = None
     quoted: Annotated[bool | None, flag("File", "Whether quotation marks enclose fields.")] = None
+    skip_rows: Annotated[int | None, flag("File", "The lines above the header.")] = None
+    sheet: Annotated[str | None, flag("File", "The name of a workbook's sheet.")] = None
+    format: Annotated[str | None, flag("File", "csv, tsv, excel, json, parquet or lines.")] = None
 
     def options(self) -> dict[str, Any]:
         delimiter = "\t" if self.delimiter in ("tab", r"\t") else self.delimiter
@@ -32,25 +41,45 @@ class FileFlags:
 
 @dataclass
 class WordFlags:
-    stop_words: Annotated[str, flag("Words", "'english', 'none' or a file of words.")] = "english"
+    stop_words: Annotated[
+        str, flag("Words", "auto, none, a file of words, or languages such as english,german.")
+    ] = "auto"
+    ignore: Annotated[str, flag("Words", "More words to drop, with commas between them.")] = ""
+    phrases: Annotated[bool, flag("Words", "Join pairs of words such as visual_studio.")] = False
+    segmenter: Annotated[str, flag("Words", "auto, jieba (Chinese), icu or none.")] = "auto"
     lowercase: Annotated[bool, flag("Words", "Fold letter case.")] = True
     token_pattern: Annotated[str | None, flag("Words", "A regular expression for tokens.")] = None
     min_documents: Annotated[int | None, flag("Words", "Drop words in fewer documents.")] = None
     max_share: Annotated[float | None, flag("Words", "Drop words in a greater share.")] = None
     max_words: Annotated[int | None, flag("Words", "Keep this many, the commonest.")] = None
 
+    def options(self) -> dict[str, Any]:
+        return given(**vars(self)) | {
+            "stop_words": _stop_words(self.stop_words),
+            "ignore": _listed(self.ignore),
+            "segmenter": None if self.segmenter.lower() == "none" else self.segmenter.lower(),
+        }
+
 
 def read(file: Path, file_flags: FileFlags, word_flags: WordFlags) -> "Corpus":
-    words = given(**vars(word_flags))
-    words["stop_words"] = _stop_words(word_flags.stop_words, file_flags.encoding)
-    return dstm.read_corpus(file, **file_flags.options(), **words)
+    return dstm.read_corpus(file, **file_flags.options(), **word_flags.options())
 
 
-def _stop_words(choice: str, encoding: str) -> str | list[str]:
-    from dstm_jax.corpus.reading import decode
+def _stop_words(choice: str) -> str | list[str]:
+    from dstm_jax.corpus.source import read_text
+    from dstm_jax.corpus.stop_words import STOP_WORDS
 
-    if choice.lower() in ("english", "none"):
-        return "english" if choice.lower() == "english" else []
+    if choice.lower() == "none":
+        return []
+    if choice.lower() == "auto" or set(_listed(choice.lower())) <= STOP_WORDS.keys():
+        return choice.lower()
     if not Path(choice).is_file():
-        raise ValueError(f"--stop-words takes 'english', 'none' or a file, not {choice!r}")
-    return decode(Path(choice), encoding).replace(",", " ").split()
+        raise ValueError(
+            f"--stop-words takes auto, none, a file or languages from {', '.join(STOP_WORDS)}; "
+            f"not {choice!r}"
+        )
+    return _listed(read_text(choice))
+
+
+def _listed(words: str) -> list[str]:
+    return words.replace(",", " ").split()

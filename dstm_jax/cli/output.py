@@ -1,8 +1,9 @@
 """Where the commands write."""
 
+import os
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from dstm_jax.files import replacing
@@ -16,8 +17,15 @@ def check_out(out: Path | None, names: tuple[str, ...], *inputs: Path) -> None:
         if folder.exists() and not folder.is_dir():
             raise ValueError(f"--out names a folder, but {folder} is a file")
     for target in (out / name for name in names):
-        if target.exists() and any(map(target.samefile, inputs)):
+        if target.exists() and any(_is_same(target, path) for path in inputs):
             raise ValueError(f"writing {target} would overwrite the input; choose another --out")
+
+
+def _is_same(target: Path, path: Path) -> bool:
+    with suppress(OSError):  # standard input need not be a file
+        status = os.fstat(sys.stdin.fileno()) if str(path) == "-" else path.stat()
+        return os.path.samestat(target.stat(), status)
+    return False
 
 
 def write_all(out: Path, writers: dict[str, Callable[[Path], None]]) -> None:

@@ -1,6 +1,5 @@
 """Documents as word counts, one row for each input row."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -19,7 +18,8 @@ from dstm_jax.corpus.counting import (
     filled,
     is_matrix,
 )
-from dstm_jax.corpus.tokenizer import TOKEN_PATTERN, UNSPACED, Tokenizer, resolve_stop_words
+from dstm_jax.corpus.tokenizer import TOKEN_PATTERN, Tokenizer, resolve_stop_words
+from dstm_jax.corpus.tokens import Counted, runs
 
 Columns = Mapping[str, Iterable[Any]]
 
@@ -52,22 +52,31 @@ class Corpus:
         cls,
         texts: Iterable[str | None],
         *,
-        stop_words: str | Iterable[str] | None = "english",
+        stop_words: str | Iterable[str] | None = "auto",
+        ignore: Iterable[str] = (),
         lowercase: bool = True,
         token_pattern: str = TOKEN_PATTERN,
         tokenizer: Callable[[str], Iterable[str]] | None = None,
+        segmenter: str | None = "auto",
+        phrases: bool = False,
         columns: Columns | None = None,
         **pruning: Unpack[Pruning],
     ) -> Self:
         """Tokenise strings: by the function `tokenizer` if there is one, or else by finding
         `token_pattern` in each piece between spaces.
+
+        - `stop_words`: languages such as "english,german", a list of words, or None; "auto" is
+          English and any other language that the texts plainly hold.
+        - `ignore`: more words to drop.
+        - `segmenter`: "jieba" for Chinese, "icu" for Japanese or Thai, or None; "auto" takes one
+          if the texts need it.
+        - `phrases`: join the pairs of words that belong together, as in "visual_studio".
         """
-        stop_words = resolve_stop_words(stop_words)
-        corpus = cls._tokenized(
-            as_rows(texts), Tokenizer(stop_words, lowercase, token_pattern, tokenizer)
-        )
-        if tokenizer is None:
-            corpus._warn_if_unspaced()
+        ignored = resolve_stop_words([ignore] if isinstance(ignore, str) else ignore)
+        usual = token_pattern == TOKEN_PATTERN
+        start = Tokenizer(ignored, lowercase, token_pattern, tokenizer, drops_tags=usual)
+        learned, tokens = start.learn(filled(as_rows(texts), str), stop_words, segmenter, phrases)
+        corpus = cls._counted(tokens.counted(), learned)
         return corpus.with_columns(columns)._pruned(**pruning)
 
     @classmethod
@@ -79,7 +88,7 @@ class Corpus:
         **pruning: Unpack[Pruning],
     ) -> Self:
         """Count lists of tokens, exactly as they are."""
-        corpus = cls._counted(filled(as_rows(documents), list))
+        corpus = cls._counted(count_tokens(filled(as_rows(documents), list)))
         return corpus.with_columns(columns)._pruned(**pruning)
 
     @classmethod
@@ -111,7 +120,7 @@ class Corpus:
             return cls.from_counts(documents)
         rows = as_rows(documents)
         if isinstance(next((row for row in rows if row is not None), []), list):
-            return cls._counted(filled(rows, list))
+            return cls._counted(count_tokens(filled(rows, list)))
         return (read_texts or cls.from_texts)(filled(rows, str))
 
     @classmethod
@@ -119,10 +128,16 @@ class Corpus:
         cls, documents: Any, vocabulary: list[str] | None, n_words: int, tokenizer: Tokenizer | None
     ) -> Self:
         """Any input, counted over the columns of a fitted model."""
-        corpus = cls.of(
-            documents,
-            lambda texts: cls._tokenized(texts, tokenizer or _finder_of(vocabulary or [])),
-        )
+
+        def read_texts(texts: list[str]) -> Any:
+            reader = tokenizer or _finder_of(vocabulary or [])
+            return cls._counted(reader.tokens(texts).counted(), reader)
+
+        corpus = cls.of(documents, read_texts)
+        if tokenizer and corpus.tokenizer != tokenizer and (texts := corpus.texts) is not None:
+            # A file that was read on its own has other phrases and stop words than the model.
+            columns, text_column = corpus.columns, corpus.text_column
+            corpus = replace(read_texts(texts), columns=columns, text_column=text_column)
         if corpus.vocabulary is None:
             if corpus.n_words != n_words:
                 raise ValueError(
@@ -141,6 +156,11 @@ class Corpus:
 
     def __repr__(self) -> str:
         return f"Corpus({len(self):,} documents, {self.n_words:,} words, {self.n_tokens:,} tokens)"
+
+    @property
+    def texts(self) -> list[str] | None:
+        """The documents as they were written, if they came from a file."""
+        return None if self.text_column is None else self.columns.get(self.text_column)
 
     @property
     def n_words(self) -> int:
@@ -187,11 +207,9 @@ class Corpus:
 
     def select(self, rows: Any) -> Self:
         """Some of the documents, by their numbers, a mask or a slice, over the same words."""
-        rows, lengths = np.arange(len(self))[rows], self.lengths
-        order = self.order
+        rows, order = np.arange(len(self))[rows], self.order
         if order is not None:
-            shifts = np.repeat(lengths.cumsum()[rows] - lengths[rows].cumsum(), lengths[rows])
-            order = order[np.arange(len(shifts)) + shifts]
+            order = order[runs(np.append(0, self.lengths.cumsum()), rows)[0]]
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
         return replace(self, counts=self.counts[rows], columns=columns, order=order, n_unseen=0)
 
@@ -204,18 +222,9 @@ class Corpus:
         return replace(self, columns=self.columns | lists)
 
     @classmethod
-    def _counted(
-        cls, documents: Iterable[Iterable[str]], tokenizer: Tokenizer | None = None
-    ) -> Self:
-        counts, words, order = count_tokens(documents)
+    def _counted(cls, counted: Counted, tokenizer: Tokenizer | None = None) -> Self:
+        counts, words, order = counted
         return cls(counts, words, tokenizer, order=order)
-
-    @classmethod
-    def _tokenized(cls, rows: list[Any], tokenizer: Tokenizer) -> Self:
-        corpus = cls._counted(map(tokenizer.splitter(), filled(rows, str)), tokenizer)
-        words = corpus.vocabulary or []
-        keep = [bool(word.strip()) and word.lower() not in tokenizer.stop_words for word in words]
-        return corpus._keeping(np.array(keep, bool))
 
     def _keeping(self, keep: Bool[np.ndarray, " words"]) -> Self:
         if keep.all():
@@ -247,15 +256,6 @@ class Corpus:
                 f"remove all {self.n_words:,} words"
             )
         return self._keeping(keep)
-
-    def _warn_if_unspaced(self) -> None:
-        clauses = [word for word in self.vocabulary or [] if UNSPACED.search(word)]
-        if len(clauses) > 0.05 * self.n_words:
-            warnings.warn(
-                f"text such as {clauses[0][:20]!r} has no spaces between its words and needs a "
-                "segmenter: pass one as tokenizer, or put spaces between the words first",
-                stacklevel=3,
-            )
 
 
 def _finder_of(vocabulary: list[str]) -> Tokenizer:

@@ -1,14 +1,13 @@
 """Users' documents, checked and counted."""
 
 import warnings
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
-from itertools import count
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
 from scipy import sparse
+
+from dstm_jax.corpus.tokens import Counted, Tokens
 
 MAX_COUNT = 2**24  # float32 holds every whole number up to here
 
@@ -60,26 +59,8 @@ def filled(rows: list[Any], kind: type) -> list[Any]:
     return [kind() if row is None else row for row in rows]
 
 
-def count_tokens(
-    documents: Iterable[Iterable[str]],
-) -> tuple[sparse.csr_array, list[str], Int[np.ndarray, " tokens"]]:
-    """A documents-by-words matrix, its words in sorted order, and each token's column."""
-    ids: dict[str, int] = defaultdict(count().__next__)
-    tokens: list[int] = []
-    ends = [0]
-    for document in documents:
-        tokens += map(ids.__getitem__, document)
-        ends.append(len(tokens))
-    for word in ids:
-        if not isinstance(word, str):
-            raise TypeError(f"tokens must be strings, not {word!r}; pass counts as an array")
-    words = sorted(map(str, ids))
-    rank = np.argsort([ids[word] for word in words]).astype(np.int32)
-    columns = rank[np.array(tokens, np.int32)]
-    shape = (len(ends) - 1, len(words))
-    counts = sparse.csr_array((np.ones(len(tokens), np.int32), columns.copy(), ends), shape)
-    counts.sum_duplicates()
-    return counts, words, columns
+def count_tokens(documents: Iterable[Iterable[str]]) -> Counted:
+    return Tokens.of(documents).counted()
 
 
 def checked_counts(matrix: Any) -> sparse.csr_array:

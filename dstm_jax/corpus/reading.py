@@ -1,186 +1,153 @@
-"""CSV, TSV and one-text-a-line files."""
+"""Files as columns of text, whole or in batches, and as a corpus."""
 
-import csv
 import dataclasses
-import io
-from collections.abc import Container
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from dstm_jax.checks import check_choice, check_whole
+from dstm_jax.corpus import formats
 from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.corpus.delimited import ONE_COLUMN, delimited_rows, find_delimiter
+from dstm_jax.corpus.layout import Table, find_table, is_label, is_prose
+from dstm_jax.corpus.source import STANDARD_INPUT, Source, opened
 from dstm_jax.files import FilePath
 
-DELIMITERS = {".csv": ",;\t", ".tsv": "\t", ".tab": "\t"}
-LINE_SUFFIXES = (".txt", ".text", "")
-LONGEST_FIELD = 2**31 - 1
+SUFFIXES = {
+    "csv": (".csv",),
+    "tsv": (".tsv", ".tab"),
+    "excel": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+    "json": (".jsonl", ".ndjson", ".json"),
+    "parquet": (".parquet", ".pq"),
+    "lines": formats.TEXT_SUFFIXES,
+}
+SIGNATURES = {b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel", b"PAR1": "parquet"}
+DELIMITERS = ",;\t|"
 
 
-Records = list[tuple[int, list[str]]]  # each row, after the line that it starts on
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """How to read a file. Whatever is None is found from the file itself."""
+
+    encoding: str | None = None
+    delimiter: str | None = None
+    header: bool | None = None  # without one, the columns are named "1", "2" and so on
+    quoted: bool | None = None  # whether quotation marks enclose fields
+    skip_rows: int | None = None  # the lines above the header
+    sheet: str | None = None
+    format: str | None = None  # a key of SUFFIXES
 
 
-def read_corpus(
-    path: FilePath,
-    text_column: str | None = None,
-    *,
-    encoding: str = "utf-8",
-    delimiter: str | None = None,
-    header: bool = True,
-    quoted: bool | None = None,
-    **options: Any,
-) -> Corpus:
-    """Read a .csv or .tsv table, or a .txt file with one text on each line.
+def read_corpus(path: FilePath, text_column: str | None = None, **options: Any) -> Corpus:
+    """Read a table, a file with one text on each line, a folder of text files, or "-" for
+    standard input. Each record gives one document.
 
-    Each record gives one document, and a line with no value in any column is no record. Without
-    a `header`, columns are named "1", "2" and so on. `quoted` says whether quotation marks
-    enclose fields: by default they do, unless a TSV file shows otherwise. `options` go to
-    `Corpus.from_texts`.
+    `options` are those of `Corpus.from_texts`, and these, which overrule what is found from the
+    file: `encoding`, `delimiter`, `header`, `quoted`, `skip_rows`, `sheet` and `format`.
     """
-    columns = read_columns(path, encoding, delimiter, header, quoted)
+    reading = {name: options.pop(name) for name in vars(Reading()) if name in options}
+    columns = read_columns(path, **reading)
     text_column = find_text_column(columns, None if text_column is None else str(text_column))
     corpus = Corpus.from_texts(columns[text_column], columns=columns, **options)
     return dataclasses.replace(corpus, text_column=text_column)
 
 
 def read_columns(
-    path: FilePath, encoding: str, delimiter: str | None, header: bool, quoted: bool | None
+    path: FilePath, encoding: str | None = None, delimiter: str | None = None, **reading: Any
 ) -> dict[str, list[str]]:
-    """Every column of the file, as typed."""
-    path = Path(path)
-    suffix = path.suffix.lower()
-    if delimiter is None and suffix not in (*DELIMITERS, *LINE_SUFFIXES):
-        raise ValueError(
-            f"{path.name}: cannot read {suffix} files; save it as .csv, .tsv or .txt, "
-            "or give its delimiter"
-        )
-    text = decode(path, encoding)
-    if delimiter is None and suffix in LINE_SUFFIXES:
-        names = ["text"]
-        rows = [[line.rstrip("\n")] for line in io.StringIO(text, newline=None) if line.strip()]
-    else:
-        first_line = text.lstrip().partition("\n")[0]
-        unquoted = "".join(first_line.split('"')[::2])
-        delimiter = delimiter or max(DELIMITERS[suffix], key=unquoted.count)
-        if len(delimiter) != 1:
-            raise ValueError(f"the delimiter must be one character, not {delimiter!r}")
-        if quoted is None:
-            quoted = delimiter != "\t" or _tsv_is_quoted(text, path.name)
-        names, rows = _table(_records(text, delimiter, quoted, path.name), header, path.name)
-    if not rows:
-        raise ValueError(f"{path.name} holds no records")
-
-    columns: dict[str, list[str]] = {}
-    for index, name in enumerate(names):
-        columns[unused_name(name, columns)] = [
-            row[index] if index < len(row) else "" for row in rows
-        ]
-    return columns
+    """Every column of the file, as typed, but for those with neither a name nor a value."""
+    [columns] = read_batches(path, None, encoding=encoding, delimiter=delimiter, **reading)
+    return {name: cells for name, cells in columns.items() if name[:1] not in "." or any(cells)}
 
 
-def find_text_column(columns: dict[str, list[str]], wanted: str | None) -> str:
+def read_batches(
+    path: FilePath, rows_at_once: int | None, **reading: Any
+) -> Iterator[dict[str, list[str]]]:
+    """The file's columns, a batch of rows at a time; every batch has the same columns.
+
+    Memory holds only one batch, unless the file is a workbook or one JSON array.
+    """
+    how = Reading(**reading)
+    for name, value, least in ("rows_at_once", rows_at_once, 1), ("skip_rows", how.skip_rows, 0):
+        check_whole(name, least if value is None else value, least)
+    with opened(path, how.encoding) as source:
+        names, rows = _table(source, how, whole=rows_at_once is None)
+        if not (columns := _columns(names, islice(rows, rows_at_once))):
+            raise ValueError(f"{source.name} holds no records")
+        while columns:
+            yield columns
+            columns = _columns(names, islice(rows, rows_at_once))
+
+
+def find_text_column(columns: Mapping[str, list[Any]], wanted: str | None) -> str:
     """The column called `wanted` in any letter case, or the one that plainly holds the texts."""
     if wanted in columns:
         return str(wanted)
-    named = [name for name in columns if _folded(name) == _folded(wanted or "text")]
-    prose = [name for name, cells in columns.items() if _is_prose(cells)]
-    for found in [named] if wanted else [named, list(columns), prose]:
-        if len(found) == 1:
-            return found[0]
+    found = [name for name in columns if _folded(name) == _folded(wanted or "text")]
+    if not (wanted or found):
+        found = [name for name, cells in columns.items() if len(columns) == 1 or is_prose(cells)]
+        found = [name for name in found if not is_label(name, columns[name])] or found
+    if len(found) == 1:
+        return found[0]
     problem = f"there is no column {wanted!r}" if wanted else "name the text column"
-    listed = ", ".join(repr(name[:40]) for name in columns)
-    raise ValueError(f"{problem}; the first row names the columns {listed}")
-
-
-def unused_name(name: str, taken: Container[str]) -> str:
-    candidate, number = name, 1
-    while candidate in taken:
-        number += 1
-        candidate = f"{name}.{number}"
-    return candidate
-
-
-def decode(path: Path, encoding: str) -> str:
-    try:
-        text = path.read_bytes().decode(encoding).removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
-    except LookupError:
-        raise ValueError(f"there is no encoding called {encoding!r}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(
-            f"{path.name}, line {line}: not {encoding} text; "
-            "give its encoding, such as cp1252 or utf-16"
-        ) from None
-    if "\0" in text:
-        raise ValueError(f"{path.name} holds zero bytes; give its encoding, such as utf-16-le")
-    return text
-
-
-def _table(records: Records, header: bool, name: str) -> tuple[list[str], list[list[str]]]:
-    """The names of the columns, and the rows."""
-    if not records:
-        return [], []
-    first, *rest = (row for _, row in records)
-    for line, row in records:
-        if any(row[len(first) :]):
-            raise ValueError(
-                f"{name}, line {line}: {len(row)} fields, but the first row has {len(first)}; "
-                "quote texts that hold the delimiter, and remove any title above the header"
-            )
-    if not header:
-        return [str(n + 1) for n in range(len(first))], [first, *rest]
-    if not any(first[1:]) and any(any(row[1:]) for row in rest):
-        raise ValueError(
-            f"{name}: the first row names one column; remove any title above the header"
-        )
-    return first, rest
-
-
-def _tsv_is_quoted(text: str, name: str) -> bool:
-    """Spreadsheets quote the fields of a TSV file; to most other writers a quote is plain text."""
-    if '"' not in text:
-        return False
-    try:
-        records = _records(text, "\t", True, name)
-    except ValueError:
-        return False
-    lines = _records(text, "\t", False, name)
-    if len(lines) != len(records) and len({len(row) for _, row in lines}) == 1:
-        raise ValueError(
-            f"{name} has {len(records)} rows if quotation marks enclose fields, and {len(lines)} "
-            "if they are plain text; pass quoted=True or False (--quoted or --no-quoted)"
-        )
-    return True
-
-
-def _records(text: str, delimiter: str, quoted: bool, name: str) -> Records:
-    """The rows that hold a value."""
-    reader = csv.reader(
-        io.StringIO(text, newline=""),
-        delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        strict=True,
+    raise ValueError(
+        f"{problem}; the columns are {', '.join(repr(str(n)[:40]) for n in columns) or 'none'}"
     )
-    records, line, limit = [], 1, csv.field_size_limit(LONGEST_FIELD)
-    try:
-        for row in reader:
-            if any(map(str.strip, row)):
-                records.append((line, row))
-            line = reader.line_num + 1
-    except csv.Error:
+
+
+def _table(source: Source, how: Reading, whole: bool) -> Table:
+    if source.path.is_dir():
+        return formats.folder_table(source.path, how.encoding)
+    kind = how.format or _format_of(source, how)
+    check_choice("format", kind, tuple(SUFFIXES))
+    if how.sheet is not None and kind != "excel":
+        raise ValueError(f"{source.name} is not a workbook, so it has no sheet {how.sheet!r}")
+    if kind == "lines":
+        return formats.line_table(source, how.skip_rows or int(bool(how.header)))
+    if kind == "json":
+        return formats.json_table(source, whole)
+    if kind == "parquet":
+        return formats.parquet_table(source)
+    if kind == "excel":
+        rows = formats.sheet_rows(source, how.sheet)
+    else:
+        delimiter = how.delimiter or _delimiter_of(source, kind)
+        rows = delimited_rows(source, delimiter, how.quoted)
+    return find_table(rows, source.name, how.header, how.skip_rows)
+
+
+def _format_of(source: Source, how: Reading) -> str:
+    with source.bytes() as file:
+        if kind := SIGNATURES.get(file.read(4)):
+            return kind
+    if how.delimiter is not None:
+        return "csv"
+    if source.path.name == STANDARD_INPUT:
+        if next(filter(str.strip, source.lines()), "").lstrip().startswith(('{"', "[{", "[\n")):
+            return "json"
+        return "csv" if find_delimiter(source, DELIMITERS, 0.9) else "lines"
+    suffix = Path(source.path.name.lower().removesuffix(".gz")).suffix
+    kind = next((kind for kind, suffixes in SUFFIXES.items() if suffix in suffixes), None)
+    if kind is None:
         raise ValueError(
-            f"{name}, line {line}: a field opens with a quotation mark and does not end with one; "
-            "if such marks are plain text, pass quoted=False (--no-quoted)"
-        ) from None
-    finally:
-        csv.field_size_limit(limit)
-    return records
+            f"{source.name}: cannot read {suffix} files; give its delimiter, or its format: "
+            + ", ".join(SUFFIXES)
+        )
+    # Spreadsheets save tab-separated tables as .txt.
+    return "tsv" if kind == "lines" and find_delimiter(source, "\t", 0.9) else kind
+
+
+def _delimiter_of(source: Source, kind: str) -> str:
+    if kind == "csv":
+        return find_delimiter(source, DELIMITERS, 0.3) or ONE_COLUMN
+    return find_delimiter(source, "\t", 0) or find_delimiter(source, DELIMITERS, 0.9) or "\t"
+
+
+def _columns(names: list[str], rows: Iterator[list[str]]) -> dict[str, list[str]]:
+    cells = list(chain.from_iterable(rows))  # one list, as many would keep the collector busy
+    return {name: cells[n :: len(names)] for n, name in enumerate(names)} if cells else {}
 
 
 def _folded(name: str) -> str:
-    return name.strip().casefold()
-
-
-def _is_prose(cells: list[str]) -> bool:
-    """Whether most filled cells hold several words, and not just a date or a number."""
-    sample = [cell for cell in cells[:: max(len(cells) // 200, 1)] if cell.strip()]
-    wordy = [cell for cell in sample if sum(piece[:2].isalpha() for piece in cell.split()) > 1]
-    return len(wordy) > len(sample) / 2
+    return str(name).strip().casefold()

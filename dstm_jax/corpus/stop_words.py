@@ -1,43 +1,44 @@
-"""English function words, and the verbs and fillers that go with any subject."""
+"""Function words, and the verbs and fillers that go with any subject: one file for a language."""
 
-ENGLISH_STOP_WORDS = frozenset(
-    """
-    a an the this that these those some any no none each every either neither both all another
-    other others such same own many much more most few fewer less least several enough
+from collections import Counter
+from collections.abc import Iterable
+from importlib.resources import files
 
-    i me my mine myself we us our ours ourselves you your yours yourself yourselves he him his
-    himself she her hers herself it its itself they them their theirs themselves one ones
-    someone somebody something anyone anybody anything everyone everybody everything nobody nothing
+# An entry that ends in an apostrophe, as the French l' does, is cut from the front of words.
+STOP_WORDS = {
+    file.name.removesuffix(".txt"): frozenset(file.read_text("utf-8").split())
+    for file in sorted((files("dstm_jax.corpus") / "stop_lists").iterdir(), key=str)
+}
+ENGLISH_STOP_WORDS = STOP_WORDS["english"]
 
-    what which who whom whose when where why how whatever whichever whoever whenever wherever
-    whether
+# A language is present if this many of its words make up this share of the tokens. Its commonest
+# few do not count, since English texts may well be about a war, a van or a son.
+LEAST_WORDS, LEAST_SHARE, NOT_COUNTED = 8, 0.03, 3
 
-    am is are was were be been being do does did doing done have has had having can cannot could
-    may might must shall should will would ought get gets got getting let
 
-    i'm i've i'd i'll we're we've we'd we'll you're you've you'd you'll he'd he'll she'd she'll
-    it'll it'd they're they've they'd they'll that'll isn't aren't wasn't weren't don't doesn't
-    didn't haven't hasn't hadn't can't couldn't mustn't shan't shouldn't won't wouldn't ain't
-    im ive isnt arent wasnt dont doesnt didnt havent cant couldnt wouldnt thats
+def of_languages(names: str) -> frozenset[str]:
+    """The stop words of "german", or of "english,german"."""
+    languages = [name.strip().lower() for name in names.split(",")]
+    if not STOP_WORDS.keys() >= set(languages):
+        raise ValueError(
+            "stop_words must be 'auto', None, a list of words or languages from "
+            f"{', '.join(STOP_WORDS)}; not {names!r:.60}"
+        )
+    return frozenset().union(*(STOP_WORDS[language] for language in languages))
 
-    about above across after against along among amongst around as at before behind below beneath
-    beside besides between beyond by despite down during except for from in inside into near of
-    off on onto out outside over per since through throughout till to toward towards under unlike
-    until up upon versus via vs with within without
 
-    and but or nor so yet if then else than because although though while whereas unless however
-    therefore thus hence otherwise
+def for_texts(word_counts: Iterable[tuple[str, int]]) -> frozenset[str]:
+    """The stop words of English, and of each other language that the texts plainly hold."""
+    frequency: Counter[str] = Counter()
+    for word, count in word_counts:
+        frequency[word.lower()] += count
+    chosen, least = ENGLISH_STOP_WORDS, LEAST_SHARE * frequency.total()
 
-    not yes also too very just only even still already again ever never always often sometimes
-    here there now once quite rather really almost perhaps maybe anyway instead indeed well
-    somehow somewhere anywhere everywhere etc eg ie re rt
+    def evidence(words: frozenset[str]) -> int:
+        counts = sorted(frequency[word] for word in words - chosen if word in frequency)
+        return sum(counts[:-NOT_COUNTED]) if len(counts) >= LEAST_WORDS else 0
 
-    go goes going went gone come comes came make makes made making take takes took taken give
-    gives gave given put say says said saying tell tells told see sees saw seen know knows knew
-    known think thinks thought want wants wanted need needs needed try tries tried trying use uses
-    used using seem seems seemed like likes look looks thing things way ways lot lots
-
-    please thanks thank ok okay oh hi hello actually probably certainly simply especially usually
-    sure
-    """.split()  # noqa: SIM905
-)
+    # One at a time, so that the words that Spanish shares with Portuguese count only once.
+    while evidence(best := max(STOP_WORDS.values(), key=evidence)) > least:
+        chosen |= best
+    return chosen

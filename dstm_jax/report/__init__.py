@@ -1,1 +1,5 @@
-"""Results laid out for people."""
+"""Results laid out for people: a web page, tables and plots."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -2,14 +2,16 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from dstm_jax.corpus.reading import unused_name
+from dstm_jax.corpus.layout import unused_name
+from dstm_jax.report.documents import count_labels
 from dstm_jax.zoo.estimator import Estimator
 
 FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -17,54 +19,66 @@ NUMBER = re.compile(r"\s*[+-]?[\d.,]+(?:[eE][+-]?\d+)?%?\s*")
 ROWS_AT_ONCE = 4096
 
 
-def topic_lines(model: Estimator, n_words: int = 10) -> Iterator[str]:
+def topic_lines(model: Estimator, labels: Int[np.ndarray, " documents"]) -> Iterator[str]:
     """The topics for a terminal, largest first."""
-    words, sizes, documents = model.top_words(n_words), model.topic_sizes_, _documents(model)
+    rows = zip(*topic_columns(model, labels, n_words=10).values(), strict=True)
     yield "topic  share  documents  top words"
-    for topic in np.argsort(-sizes, kind="stable"):
-        listed = " ".join(word if word.isprintable() else ascii(word) for word in words[topic])
-        yield f"{topic:5}  {sizes[topic]:5.1%}  {documents[topic]:9,}  {listed}"
+    for topic, share, documents, words, name in sorted(rows, key=lambda row: -row[1]):
+        words = (f"{name}: {words}" if name else words).split(" ")
+        listed = " ".join(word if word.isprintable() else ascii(word) for word in words)
+        yield f"{topic:5}  {share:5.1%}  {documents:9,}  {listed}"
 
 
-def write_topics(path: Path, model: Estimator, n_words: int = 20) -> None:
-    words = [as_text(" ".join(listed)) for listed in model.top_words(n_words)]
-    columns = range(len(words)), model.topic_sizes_.round(6), _documents(model), words
-    _write(path, ["topic", "share", "documents", "top_words"], zip(*columns, strict=True))
+def topic_columns(
+    model: Estimator, labels: Int[np.ndarray, " documents"], n_words: int
+) -> dict[str, Any]:
+    sizes = model.topic_sizes_
+    return {
+        "topic": np.arange(len(sizes)),
+        "share": sizes,
+        "documents": count_labels(labels, len(sizes)),
+        "top_words": [" ".join(words) for words in model.top_words(n_words)],
+        "name": model.topic_names_,
+    }
 
 
-def write_documents(
-    path: Path,
-    columns: dict[str, list[str]],
+def document_columns(
+    columns: Mapping[str, Any],
     labels: Int[np.ndarray, " documents"],
     shares: Float[np.ndarray, "documents topics"],
-) -> None:
-    """One row for each record: its own columns, its main topic and its shares."""
-    ours = ["topic", *(f"topic_{k}" for k in range(shares.shape[1]))]
+    names: list[str],
+) -> dict[str, Any]:
+    """The input's own columns, the main topic, the shares and, if any topic has one, its name."""
+    ours: dict[str, Any] = {"topic": labels, **{f"topic_{k}": s for k, s in enumerate(shares.T)}}
+    if any(names):
+        ours["topic_name"] = np.array([*names, ""], object)[labels].tolist()
     taken = {*ours, *columns}
     theirs = [unused_name(f"input_{name}", taken) if name in ours else name for name in columns]
+    return dict(zip(theirs, columns.values(), strict=True)) | ours
 
-    def rows() -> Iterator[list[Any]]:
-        for start in range(0, len(labels), ROWS_AT_ONCE):
-            part = slice(start, start + ROWS_AT_ONCE)
-            records = zip(*(map(as_text, cells[part]) for cells in columns.values()), strict=True)
-            rounded = shares[part].astype(float).round(6).tolist()
-            for record, label, row in zip(records, labels[part].tolist(), rounded, strict=True):
-                yield [*record, label, *row]
 
-    _write(path, [*map(as_text, theirs), *ours], rows())
+def write_table(path: Path, columns: Mapping[str, list[str] | np.ndarray]) -> None:
+    """A CSV file from lists of text, and arrays of whole numbers or of shares."""
+    texts = [list(columns), *(cells for cells in columns.values() if isinstance(cells, list))]
+    # Without a byte-order mark, Excel garbles every letter that is not ASCII.
+    encoding = "utf-8" if all(all(map(str.isascii, cells)) for cells in texts) else "utf-8-sig"
+    decimal = cache(lambda millionths: f"{millionths / 1e6:.6f}".rstrip("0").rstrip("."))
+
+    def written(cells: list[str] | np.ndarray) -> Iterator[Any]:
+        if isinstance(cells, list):
+            return map(as_text, cells)
+        if cells.dtype.kind == "f":
+            return map(decimal, np.rint(cells.astype(float) * 1e6).astype(int).tolist())
+        return iter(cells.tolist())
+
+    with path.open("w", encoding=encoding, errors="replace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(as_text, columns))
+        for start in range(0, max(map(len, columns.values())), ROWS_AT_ONCE):
+            part = (written(cells[start : start + ROWS_AT_ONCE]) for cells in columns.values())
+            writer.writerows(zip(*part, strict=True))
 
 
 def as_text(cell: str) -> str:
     """Put an apostrophe before what a spreadsheet would run as a formula."""
     return f"'{cell}" if FORMULA_START.match(cell) and not NUMBER.fullmatch(cell) else cell
-
-
-def _documents(model: Estimator) -> Int[np.ndarray, " topics"]:
-    return np.bincount(model.labels_ + 1, minlength=len(model.topic_sizes_) + 1)[1:]
-
-
-def _write(path: Path, header: list[str], rows: Iterable[Iterable[Any]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(header)
-        writer.writerows(rows)

@@ -1,0 +1,11 @@
+from .frames import documents_table as documents_table
+from .frames import ldavis_arrays as ldavis_arrays
+from .frames import topics_by as topics_by
+from .frames import topics_table as topics_table
+from .frames import words_table as words_table
+from .plots import plot_map as plot_map
+from .plots import plot_topics as plot_topics
+from .plots import plot_topics_by as plot_topics_by
+from .plots import plot_words as plot_words
+from .web import Page as Page
+from .web import page as page

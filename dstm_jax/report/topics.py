@@ -1,0 +1,142 @@
+"""What there is to say about a model's topics, without its documents."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from dstm_jax.zoo.estimator import Estimator
+
+FILLED = 0.36  # the share of the map that its circles cover
+
+
+@dataclass(eq=False)
+class Topics:
+    model: Estimator
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def sizes(self) -> Float[np.ndarray, " topics"]:
+        return self.model.topic_sizes_
+
+    @cached_property
+    def vocabulary(self) -> np.ndarray:
+        return self.model.vocabulary_
+
+    @cached_property
+    def word_given_topic(self) -> Float[np.ndarray, "topics words"]:
+        return self.model.topic_word_.astype(np.float32)
+
+    @cached_property
+    def word_shares(self) -> Float[np.ndarray, " words"]:
+        return np.maximum(self.sizes.astype(np.float32) @ self.word_given_topic, 1e-30)
+
+    @cached_property
+    def topic_given_word(self) -> Float[np.ndarray, "topics words"]:
+        return self.word_given_topic * self.sizes.astype(np.float32)[:, None] / self.word_shares
+
+    @cached_property
+    def selectors(self) -> Float[np.ndarray, "topics words"] | None:
+        return getattr(self.model, "term_selectors_", None)
+
+    @cached_property
+    def titles(self) -> list[str]:
+        """Each topic's name, or else its first three words."""
+        words = self.vocabulary[self.top(3)]
+        return [name or ", ".join(words[k]) for k, name in enumerate(self.model.topic_names_)]
+
+    def top(self, n: int) -> Int[np.ndarray, "topics n"]:
+        if self._top.shape[1] < min(n, len(self.vocabulary)):
+            return np.array([greatest(row, n) for row in self.word_given_topic])
+        return self._top[:, :n]
+
+    @cached_property
+    def _top(self) -> Int[np.ndarray, "topics n"]:
+        return np.array([greatest(row, 20) for row in self.word_given_topic])
+
+    def focused(self, n: int) -> list[Int[np.ndarray, " n"]]:
+        """The most probable words; under a model with selectors, of those that it selects."""
+        if self.selectors is None:
+            return list(self.top(n))
+        rows = zip(self.word_given_topic, self.selectors > 0.5, strict=True)
+        return [np.flatnonzero(kept)[greatest(row[kept], n)] for row, kept in rows]
+
+    def telling(self, n: int) -> Int[np.ndarray, "topics n"]:
+        """Words that are common here and rare elsewhere: relevance, with lambda = 0.2."""
+        rows = zip(self.word_given_topic, self.topic_given_word, strict=True)
+        return np.array([greatest(chance * own**4, n) for chance, own in rows])
+
+    @cached_property
+    def overlap(self) -> Float[np.ndarray, "topics topics"]:
+        """The cosine of two topics' word chances, or 0 for a topic with itself."""
+        unit = self.word_given_topic / np.linalg.norm(self.word_given_topic, axis=1, keepdims=True)
+        return np.clip(unit @ unit.T, 0, 1) * (1 - np.eye(len(self)))
+
+    @cached_property
+    def distances(self) -> Float[np.ndarray, "topics topics"]:
+        """Hellinger's distance, in which a few very common words count for less."""
+        roots = np.sqrt(self.word_given_topic)
+        return np.sqrt(np.maximum(1 - roots @ roots.T, 0)) * (1 - np.eye(len(self)))
+
+    def nearest(self, topic: int, n: int) -> list[int]:
+        """The nearest others, of those that share some of their likely words."""
+        near = greatest(-self.distances[topic], n + 1)
+        return near[self.overlap[topic, near] > 0.01][:n].tolist()
+
+    def circles(self, sizes: Float[np.ndarray, " topics"]) -> Float[np.ndarray, "topics 3"]:
+        """A map, as x, y and radius: like topics lie near, and areas follow `sizes`."""
+        sizes = np.maximum(sizes / max(sizes.sum(), 1e-9), 0.15 / len(self))
+        radii = np.sqrt(FILLED * sizes / sizes.sum() / np.pi)
+        return np.column_stack([_pushed_apart(self._places(), radii), radii])
+
+    def _places(self) -> Float[np.ndarray, "topics 2"]:
+        """By t-SNE, since linear maps pile up topics that are all far from one another."""
+        from sklearn.manifold import TSNE
+
+        if len(self) < 4:
+            return np.array([[0, 0], [1, 0], [0.5, 0.6]])[: len(self)] * [0.6, 0.5]
+        neighbours = min(10, (len(self) - 1) / 3)
+        method = "exact" if len(self) <= 500 else "barnes_hut"
+        places = TSNE(
+            perplexity=neighbours,
+            metric="precomputed",
+            init="random",
+            method=method,
+            learning_rate=20,
+            early_exaggeration=4,
+            max_iter=500,
+            random_state=0,
+        ).fit_transform(self.distances)
+        places = places - places.mean(0)
+        places = places @ np.linalg.svd(places, full_matrices=False)[2].T  # longest side across
+        return places / np.maximum(np.ptp(places, axis=0), 1e-9) * [1.25, 0.7]
+
+
+def greatest(scores: Float[np.ndarray, " size"], n: int) -> Int[np.ndarray, " n"]:
+    """Where the `n` greatest are, in order, with ties in order of place."""
+    least = np.partition(scores, -n)[-n] if n < len(scores) else -np.inf
+    found = np.flatnonzero(scores >= least)
+    return found[np.argsort(-scores[found], kind="stable")[:n]]
+
+
+def _pushed_apart(
+    places: Float[np.ndarray, "topics 2"], radii: Float[np.ndarray, " topics"]
+) -> Float[np.ndarray, "topics 2"]:
+    from scipy.spatial import KDTree
+
+    places = places + np.random.default_rng(0).normal(0, 1e-4, places.shape)  # parts twins
+    room = radii * 1.1 + 0.1 * np.median(radii)
+    for _ in range(200):
+        a, b = KDTree(places).query_pairs(2 * room.max(), output_type="ndarray").T
+        between = places[a] - places[b]
+        distance = np.linalg.norm(between, axis=1)
+        lack = np.maximum(room[a] + room[b] - distance, 0)
+        if lack.max(initial=0) < 1e-3:
+            break
+        push = between * (lack / distance / 2)[:, None]
+        np.add.at(places, a, push)
+        np.add.at(places, b, -push)
+    return places
