@@ -102,6 +102,11 @@ def test_quotation_marks_in_a_tsv(read, content, quoted, texts):
     assert read("a.tsv", content, 2, header=False, quoted=quoted).columns["2"] == texts
 
 
+def test_naming_the_text_column_settles_the_header(read):
+    content = "What could we do better?\nripe plums, please\n"
+    assert read("a.csv", content, "what could we do better?").texts == ["ripe plums, please"]
+
+
 def test_a_very_long_field_is_read(read):
     assert read("a.csv", "text\n" + "plum " * 50_000).n_tokens == 50_000
 

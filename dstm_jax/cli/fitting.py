@@ -59,9 +59,9 @@ def apply(
     files = ("documents.csv", "report.html") if report or by else ("documents.csv",)
     check_out(out, files, file, model, *filter(None, [names]))
     loaded = dstm.load(model).name_topics(jobs.read_names(names) if names else {})
-    options = file_flags.options()
-    text_column = options.pop("text_column")
-    jobs.apply(loaded, read_columns(file, **options), text_column, out, files, _title(file), by)
+    expected = {"text_column": file_flags.text_column or loaded.text_column_}
+    columns = read_columns(file, **file_flags.options() | expected)
+    jobs.apply(loaded, columns, file_flags.text_column, out, files, _title(file), by)
 
 
 def demo(out: Out = None, seed: Seed = 0) -> None:

@@ -11,6 +11,7 @@ from jaxtyping import Float
 from dstm_jax import report
 from dstm_jax.cli.output import note, write_all
 from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.corpus.layout import folded
 from dstm_jax.corpus.pooling import pool
 from dstm_jax.corpus.reading import find_text_column, read_columns
 from dstm_jax.report.tables import document_columns, topic_columns, topic_lines, write_table
@@ -54,7 +55,11 @@ def apply(
     title: str,
     by: list[str] | None,
 ) -> None:
-    if text_column is None and str(model.text_column_).casefold() in map(str.casefold, columns):
+    if (
+        text_column is None
+        and model.text_column_
+        and folded(model.text_column_) in map(folded, columns)
+    ):
         text_column = model.text_column_
     text_column = find_text_column(columns, text_column)
     corpus = replace(model.align(columns[text_column]), columns=columns, text_column=text_column)

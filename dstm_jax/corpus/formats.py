@@ -32,8 +32,10 @@ def folder_table(folder: Path, encoding: str | None) -> Table:
         message = f"only text files are read, not {others[0]} and its like: {len(others):,} in all"
         warnings.warn(message, stacklevel=2)
 
+    guessed: set[str] = set()
+
     def row(path: Path) -> list[str]:
-        text = "".join(Source(folder / path, str(path), encoding).lines())
+        text = "".join(Source(folder / path, str(path), encoding, guessed).lines())
         return [path.as_posix(), "/".join(path.parts[:-1]), text]
 
     return ["file", "folder", "text"], map(row, texts)

@@ -22,7 +22,13 @@ TOTAL = re.compile(
 )
 
 
-def find_table(rows: Iterable[Row], name: str, header: bool | None, skip_rows: int | None) -> Table:
+def find_table(
+    rows: Iterable[Row],
+    name: str,
+    header: bool | None,
+    skip_rows: int | None,
+    text_column: str | None,
+) -> Table:
     """`header` and `skip_rows` are found from the first rows, unless they are given."""
     rows = dropwhile(lambda row: row[0] <= (skip_rows or 0), rows)
     rows = (row for row in rows if "".join(row[1]).strip())
@@ -33,7 +39,10 @@ def find_table(rows: Iterable[Row], name: str, header: bool | None, skip_rows: i
         head = head[n:]
         _warn(f"{name}: the table starts on line {head[0][0]}; skip_rows (--skip-rows) overrules")
     first, *others = (cells for _, cells in head)
-    if header is None and not (header := _is_header(first, others, name)):
+    named = (
+        text_column and not text_column.isdecimal() and folded(text_column) in map(folded, first)
+    )
+    if header is None and not (header := bool(named) or _is_header(first, others, name)):
         _warn(f"{name} seems to have no header, so its columns are named 1, 2...")
     if not header:
         return [str(n + 1) for n in range(len(first))], _records(chain(head, rows), first, name)
@@ -50,6 +59,10 @@ def unused_name(name: str, taken: Container[str]) -> str:
         number += 1
         candidate = f"{name}.{number}"
     return candidate
+
+
+def folded(name: str) -> str:
+    return str(name).strip().casefold()
 
 
 def is_prose(cells: list[str]) -> bool:
@@ -155,9 +168,10 @@ def _is_header(first: list[str], others: list[list[str]], name: str) -> bool:
         return evidence > 0 or _names_texts(first)
     longest = max(first, key=count_words)
     n_words = count_words(longest)
-    if len(first) > 1 and (n_words <= 3 or longest.rstrip()[-1] in "?:" or _names_texts(first)):
+    if n_words <= 1 or any(count_words(cell) <= 3 and TEXT_NAME.search(cell) for cell in first):
         return True
-    if n_words <= 1 or (n_words <= 3 and TEXT_NAME.search(longest)):
+    if len(first) > 1 and (n_words <= 3 or longest.rstrip()[-1] in "?:"):
+        _warn(f"{name}: the first row, with {longest[:60]!r}, is taken for the header")
         return True
     raise ValueError(
         f"{name}: is {longest[:60]!r} the name of a column, or the first text? "

@@ -1,6 +1,7 @@
 """Files as columns of text, whole or in batches, and as a corpus."""
 
 import dataclasses
+import re
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
@@ -10,7 +11,7 @@ from dstm_jax.checks import check_choice, check_whole
 from dstm_jax.corpus import formats
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.delimited import ONE_COLUMN, delimited_rows, find_delimiter
-from dstm_jax.corpus.layout import Table, find_table, is_label, is_prose
+from dstm_jax.corpus.layout import Table, find_table, folded, is_label, is_prose
 from dstm_jax.corpus.source import STANDARD_INPUT, Source, opened
 from dstm_jax.files import FilePath
 
@@ -24,12 +25,14 @@ SUFFIXES = {
 }
 SIGNATURES = {b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel", b"PAR1": "parquet"}
 DELIMITERS = ",;\t|"
+UNNAMED = re.compile(r"(\.\d+)?")
 
 
 @dataclasses.dataclass(frozen=True)
 class Reading:
     """How to read a file. Whatever is None is found from the file itself."""
 
+    text_column: str | None = None  # a first row that holds this name is the header
     encoding: str | None = None
     delimiter: str | None = None
     header: bool | None = None  # without one, the columns are named "1", "2" and so on
@@ -47,8 +50,9 @@ def read_corpus(path: FilePath, text_column: str | None = None, **options: Any) 
     file: `encoding`, `delimiter`, `header`, `quoted`, `skip_rows`, `sheet` and `format`.
     """
     reading = {name: options.pop(name) for name in vars(Reading()) if name in options}
-    columns = read_columns(path, **reading)
-    text_column = find_text_column(columns, None if text_column is None else str(text_column))
+    wanted = None if text_column is None else str(text_column)
+    columns = read_columns(path, text_column=wanted, **reading)
+    text_column = find_text_column(columns, wanted)
     corpus = Corpus.from_texts(columns[text_column], columns=columns, **options)
     return dataclasses.replace(corpus, text_column=text_column)
 
@@ -58,7 +62,9 @@ def read_columns(
 ) -> dict[str, list[str]]:
     """Every column of the file, as typed, but for those with neither a name nor a value."""
     [columns] = read_batches(path, None, encoding=encoding, delimiter=delimiter, **reading)
-    return {name: cells for name, cells in columns.items() if name[:1] not in "." or any(cells)}
+    return {
+        name: cells for name, cells in columns.items() if not UNNAMED.fullmatch(name) or any(cells)
+    }
 
 
 def read_batches(
@@ -84,7 +90,7 @@ def find_text_column(columns: Mapping[str, list[Any]], wanted: str | None) -> st
     """The column called `wanted` in any letter case, or the one that plainly holds the texts."""
     if wanted in columns:
         return str(wanted)
-    found = [name for name in columns if _folded(name) == _folded(wanted or "text")]
+    found = [name for name in columns if folded(name) == folded(wanted or "text")]
     if not (wanted or found):
         found = [name for name, cells in columns.items() if len(columns) == 1 or is_prose(cells)]
         found = [name for name in found if not is_label(name, columns[name])] or found
@@ -104,7 +110,7 @@ def _table(source: Source, how: Reading, whole: bool) -> Table:
     if how.sheet is not None and kind != "excel":
         raise ValueError(f"{source.name} is not a workbook, so it has no sheet {how.sheet!r}")
     if kind == "lines":
-        return formats.line_table(source, how.skip_rows or int(bool(how.header)))
+        return formats.line_table(source, how.skip_rows)
     if kind == "json":
         return formats.json_table(source, whole)
     if kind == "parquet":
@@ -114,7 +120,7 @@ def _table(source: Source, how: Reading, whole: bool) -> Table:
     else:
         delimiter = how.delimiter or _delimiter_of(source, kind)
         rows = delimited_rows(source, delimiter, how.quoted)
-    return find_table(rows, source.name, how.header, how.skip_rows)
+    return find_table(rows, source.name, how.header, how.skip_rows, how.text_column)
 
 
 def _format_of(source: Source, how: Reading) -> str:
@@ -147,7 +153,3 @@ def _delimiter_of(source: Source, kind: str) -> str:
 def _columns(names: list[str], rows: Iterator[list[str]]) -> dict[str, list[str]]:
     cells = list(chain.from_iterable(rows))  # one list, as many would keep the collector busy
     return {name: cells[n :: len(names)] for n, name in enumerate(names)} if cells else {}
-
-
-def _folded(name: str) -> str:
-    return str(name).strip().casefold()

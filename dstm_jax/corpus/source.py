@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import shutil
 import sys
 import tempfile
@@ -9,7 +10,7 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -31,6 +32,7 @@ class Source:
     path: Path
     name: str  # for messages
     given_encoding: str | None = None
+    guessed: set[str] = field(default_factory=set)  # a folder's files share one warning
 
     @contextmanager
     def bytes(self) -> Iterator[IO[bytes]]:
@@ -79,7 +81,7 @@ class Source:
         if guess.startswith("utf"):
             return guess
         text = sample.decode(guess, "replace")
-        example = next((word[:30] for word in text.split() if not word.isascii()), "")
+        example = next((w[:30] for w in re.split(r'[ \t\n,;|"]', text) if not w.isascii()), "")
         if text == sample.decode("cp1252", "replace"):
             guess = "cp1252"
         elif found["confidence"] < SURE:
@@ -87,8 +89,12 @@ class Source:
                 f"{self.name} is not UTF-8; give its encoding, such as cp1252 for Western Europe "
                 f"and the Americas, or {guess} if it holds {example!r}"
             )
-        message = f"{self.name} was read as {guess}; if {example!r} looks wrong, give its encoding"
-        warnings.warn(message, UnicodeWarning, stacklevel=2)
+        if guess not in self.guessed:
+            self.guessed.add(guess)
+            advice = f"if {example!r} looks wrong, give its encoding"
+            warnings.warn(
+                f"{self.name} was read as {guess}; {advice}", UnicodeWarning, stacklevel=2
+            )
         return guess
 
 

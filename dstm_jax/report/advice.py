@@ -13,6 +13,7 @@ LEAST_DOCUMENTS = 5  # for one topic
 LEAST_MEAN_DOCUMENTS = 20
 MOST_OVERLAP = 0.8
 LEAST_COHERENCE = -0.3
+ENOUGH = 200  # in fewer short documents, even a good topic's words seldom meet
 
 
 class Advice(NamedTuple):
@@ -44,7 +45,10 @@ def on_topics(
     if (alike := np.flatnonzero(topics.overlap.max(1) > MOST_OVERLAP)).size:
         sign = "Some topics have nearly the same words as another."
         yield Advice(sign, "Read them as one, or fit fewer topics.", alike.tolist())
-    if coherence is not None and (loose := np.flatnonzero(coherence < LEAST_COHERENCE)).size:
+    if (
+        coherence is not None
+        and (loose := np.flatnonzero((coherence < LEAST_COHERENCE) & (counts >= ENOUGH))).size
+    ):
         sign = "The top words of some topics seldom occur together."
         yield Advice(sign, "They may mix several subjects.", loose.tolist())
     spread = np.bincount(topics.top(10).ravel())

@@ -56,7 +56,9 @@ def useful_columns(documents: Documents) -> list[str]:
     corpus, dates, groups = documents.corpus, [], []
     rows = np.random.default_rng(0).permutation(len(corpus))[:1000]
     for name, cells in corpus.columns.items():
-        if name == corpus.text_column or not all(np.ndim(cells[row]) == 0 for row in rows[:9]):
+        if name == corpus.text_column or any(
+            isinstance(cells[row], list | np.ndarray) for row in rows
+        ):
             continue
         sample = list(filter(None, _as_strings([cells[row] for row in rows])))
         values = set(sample)
@@ -73,7 +75,7 @@ def _as_strings(cells: Sequence[Any]) -> list[str]:
 
 
 def _groups(cells: list[str]) -> tuple[None, Int[np.ndarray, " documents"], list[str]]:
-    """The largest groups, in natural order if they are numbers, and one for all the rest."""
+    """The largest groups, in their own order if they are numbered, and one for all the rest."""
     codes, values = pd.factorize(np.array(cells, object))
     merged, names = pd.factorize(
         np.array([unicodedata.normalize("NFC", v) for v in values], object)
@@ -84,6 +86,8 @@ def _groups(cells: list[str]) -> tuple[None, Int[np.ndarray, " documents"], list
     numbers = pd.to_numeric(names[kept], errors="coerce")
     if np.isfinite(numbers[names[kept] != ""]).all():
         kept = kept[np.argsort(numbers)]
+    elif all(name[:1] in "0123456789" for name in names[kept]):  # 2024-01, or 1-High
+        kept = kept[np.argsort(names[kept])]
     place = np.full(len(names), len(kept))
     place[kept] = np.arange(len(kept))
     rest = [f"({len(order) - len(kept):,} others)"] * (len(kept) < len(order))
