@@ -85,6 +85,12 @@ def test_names_typed_into_topics_csv_reach_the_new_rows_and_their_report():
     assert "=Früchte" in Path("new/report.html").read_text("utf-8")
 
 
+@pytest.mark.filterwarnings("ignore:.*(edge|fewest|smallest)")
+def test_without_a_number_of_topics_one_is_chosen(capsys):
+    assert dstm_("fit in.csv") == 0
+    assert len(capsys.readouterr().out.splitlines()) == 3
+
+
 def test_a_pooled_fit_still_gives_a_row_for_each_record():
     write("by.csv", [["who", "text"], *([f"p{i // 4}", text] for i, text in enumerate(FRUIT))])
     assert dstm_("fit by.csv --topics 2 --pool-by WHO --out out") == 0
@@ -125,7 +131,7 @@ def test_flags_reach_the_model_and_the_tokeniser():
     ("command", "cause"),
     [
         ("fit absent.csv --topics 2", "absent.csv"),
-        ("fit in.csv", "--topics"),
+        ("fit in.csv --topics 0", "--topics"),
         ("fit in.csv --topics many", "--topics"),
         ("fit in.csv --topics 2 --model nmf", "nmf"),
         ("fit in.csv --topics 2 --text-column body", "'subject'"),

@@ -102,6 +102,12 @@ def test_quotation_marks_in_a_tsv(read, content, quoted, texts):
     assert read("a.tsv", content, 2, header=False, quoted=quoted).columns["2"] == texts
 
 
+def test_a_lone_word_is_not_taken_for_the_header_in_silence(read):
+    with pytest.warns(UserWarning, match="'plums', is taken for the header"):
+        read("a.csv", "plums\nripe pears\n")
+    assert read("a.csv", "plums\nripe pears\n", header=False).texts == ["plums", "ripe pears"]
+
+
 def test_naming_the_text_column_settles_the_header(read):
     content = "What could we do better?\nripe plums, please\n"
     assert read("a.csv", content, "what could we do better?").texts == ["ripe plums, please"]
@@ -186,6 +192,11 @@ def test_what_is_set_aside_or_guessed_is_named(read, name, content, note):
             {"id": ["1", "2"], "": ["a", "b"], "text": ["plum", "fig"]},
         ),
         ("n;text\n1,5;plum\n2,5;fig\n", {"n": ["1,5", "2,5"], "text": ["plum", "fig"]}),
+        (
+            "Comment, if any\nplum\nfig, nut\nbolt\n",
+            {"Comment, if any": ["plum", "fig, nut", "bolt"]},
+        ),
+        ("n;Comment, if any\n1,5;plum\n", {"n": ["1,5"], "Comment, if any": ["plum"]}),
         ("text\nplum\0\n", {"text": ["plum\0"]}),
     ],
 )

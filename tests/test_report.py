@@ -60,6 +60,13 @@ def test_every_model_has_a_page_before_and_after_saving(make, tmp_path):
     assert [topic["documents"] for topic in data_of(report.page(loaded))["topics"]] == [20, 20]
 
 
+@pytest.mark.parametrize("name", ["BTM", "STC", "RegLDA"])
+def test_models_that_are_not_collapsed_have_a_page_too(name):
+    model = getattr(dstm, name)(2, random_state=0).fit(FRUIT)
+    topic = data_of(report.page(model, FRUIT))["topics"][model.labels_[0]]
+    assert set(topic["title"].split(", ")) == {"plum", "pear", "fig"}
+
+
 @pytest.mark.parametrize("n_topics", [1, 50])
 def test_any_number_of_topics_has_a_map_without_overlaps(n_topics):
     counts = dstm.Corpus.from_texts(FRUIT).counts

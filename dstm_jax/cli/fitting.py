@@ -22,10 +22,10 @@ By = Annotated[
 
 def fit(
     file: File,
-    topics: Annotated[int, Option(min=1, help="The number of topics.")],
     model_flags: ModelFlags,
     file_flags: FileFlags,
     word_flags: WordFlags,
+    topics: Annotated[str, Option(help="The number of topics, or auto to try several.")] = "auto",
     out: Out = None,
     by: By = None,
     pool_by: Annotated[
@@ -36,7 +36,9 @@ def fit(
     from dstm_jax.cli import jobs
 
     check_out(out, jobs.FIT_FILES, file)
-    model = model_flags.estimator(topics)
+    if not (topics == "auto" or (topics.isdecimal() and int(topics))):
+        raise ValueError(f"--topics must be auto or a whole number of at least 1, not {topics!r}")
+    model = model_flags.estimator("auto" if topics == "auto" else int(topics))
     jobs.fit(model, read(file, file_flags, word_flags), out, _title(file), by, pool_by)
 
 

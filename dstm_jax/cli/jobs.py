@@ -31,13 +31,16 @@ def fit(
 ) -> None:
     by = _columns_named(corpus, by)
     fitted = corpus if pool_by is None else pool(corpus, pool_by)
+    if model.n_topics == "auto":
+        note("Trying several numbers of topics; --topics sets one, and is quicker.")
     started = time.perf_counter()
     model.fit(fitted)
     seconds = time.perf_counter() - started
     pooled = "" if pool_by is None else f", pooled into {len(fitted):,}"
     note(
         f"Fitted {len(corpus):,} documents from the column {corpus.text_column!r}{pooled}: "
-        f"{corpus.n_words:,} words, {model.n_sweeps_} sweeps, {seconds:.1f} s."
+        f"{len(model.topic_sizes_):,} topics, {corpus.n_words:,} words, {model.n_sweeps_} sweeps, "
+        f"{seconds:.1f} s."
     )
     _note_empty(corpus)
     shares = model.doc_topic_ if pool_by is None else model.transform(corpus)

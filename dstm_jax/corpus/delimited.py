@@ -18,7 +18,7 @@ def delimited_rows(source: Source, delimiter: str, quoted: bool | None) -> Itera
         raise ValueError(f"the delimiter must be one character, not {delimiter!r}")
     if quoted is None:
         quoted = _is_quoted(source, delimiter)
-    first = next((line for line in source.lines() if delimiter in line), "")
+    first = next((line for line in islice(source.lines(), SAMPLE_ROWS) if delimiter in line), "")
     padded = delimiter in ",;" and 0 < first.count(delimiter + " ") == first.count(delimiter)
     reader = _reader(
         source.lines(),
@@ -44,6 +44,8 @@ def find_delimiter(source: Source, candidates: str, least_share: float) -> str |
     lines = list(islice(filter(str.strip, source.lines()), SAMPLE_ROWS))
 
     def score(delimiter: str) -> tuple[float, int]:
+        if delimiter == "\t" and all(line[0] == "\t" for line in lines if "\t" in line):
+            return 0, 0  # the lines are only indented
         # A stray quotation mark upsets one reading, and quoted line breaks the other.
         readings = _reader(lines, delimiter), (line.split(delimiter) for line in lines)
         enclosed = any(line[0] == '"' or f'{delimiter}"' in line for line in lines)
@@ -58,9 +60,12 @@ def find_delimiter(source: Source, candidates: str, least_share: float) -> str |
 def _evenness(rows: list[list[str]], least_share: float) -> tuple[float, int]:
     """How well the rows make a table, or 0 if they do not; then its width."""
     split = [row for row in rows if len(row) > 1]
-    if not any(row[0].strip() or len(row) > 2 for row in split):
-        return 0, 0  # nothing is split, or lines are only indented
+    if not split:
+        return 0, 0
     [(width, n_even)] = Counter(map(len, split)).most_common(1)
+    if len(rows[0]) > 1 and all(cell.startswith(" ") for cell in rows[0][1:]):  # perhaps a sentence
+        share = sum(len(row) == len(rows[0]) for row in rows) / len(rows)
+        return share * (share >= max(least_share, 0.75)), width
     if len(rows[0]) > 1:  # rows may leave out their last fields
         share = max(n_even, sum(len(row) <= len(rows[0]) for row in split)) / len(rows)
         return (share + 0.25) * (share >= least_share), width

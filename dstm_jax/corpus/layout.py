@@ -16,7 +16,7 @@ TEXT_NAME = re.compile(
     r"(?i)\b(text|comment|feedback|subject|description|review|answer|response|title|message|body"
     r"|tweet|question|summary|content|note|abstract|headline|sentence|document)s?\b"
 )
-NUMERIC = re.compile(r"[\W\d]*\d(?:[\W\d]|T(?=\d)|[eE](?=[-+\d]))*Z?")  # a number, sum or date
+NUMERIC = re.compile(r"\W*\d(?:[\W\d]|T(?=\d)|[eE](?=[-+\d]))*Z?")  # a number, sum or date
 TOTAL = re.compile(
     r"(?i)\W*((grand )?totals?|totale|totaal|sum|summe|gesamt\w*|итого|合计|合計)\W*"
 )
@@ -168,9 +168,11 @@ def _is_header(first: list[str], others: list[list[str]], name: str) -> bool:
         return evidence > 0 or _names_texts(first)
     longest = max(first, key=count_words)
     n_words = count_words(longest)
-    if n_words <= 1 or any(count_words(cell) <= 3 and TEXT_NAME.search(cell) for cell in first):
+    if any(count_words(cell) <= 3 and TEXT_NAME.search(cell) for cell in first):
         return True
-    if len(first) > 1 and (n_words <= 3 or longest.rstrip()[-1] in "?:"):
+    if len(first) > 1 and n_words <= 1:
+        return True
+    if n_words <= (3 if len(first) > 1 else 1):
         _warn(f"{name}: the first row, with {longest[:60]!r}, is taken for the header")
         return True
     raise ValueError(

@@ -1,3 +1,4 @@
+from .comparison import plot_comparison as plot_comparison
 from .frames import documents_table as documents_table
 from .frames import ldavis_arrays as ldavis_arrays
 from .frames import topics_by as topics_by

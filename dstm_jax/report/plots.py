@@ -48,7 +48,7 @@ def plot_words(model: Estimator, topics: Sequence[int] | None = None, n_words: i
     for place, topic in enumerate(shown):
         axes = figure.add_subplot(down, across, place + 1)
         _bars(axes, every.vocabulary[top[topic]], every.word_given_topic[topic, top[topic]])
-        axes.set_title(f"{topic}  {model.topic_names_[topic]}", loc="left", weight="bold")
+        axes.set_title(f"Topic {topic}  {model.topic_names_[topic]}", loc="left", weight="bold")
     return figure
 
 
@@ -103,5 +103,5 @@ def _bars(axes: Any, labels: Any, shares: np.ndarray) -> None:
     axes.barh(range(len(shares)), shares, color=COLOUR)
     axes.set_yticks(range(len(shares)), labels)
     axes.set_ylim(len(shares) - 0.4, -0.6)
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     axes.spines[["top", "right"]].set_visible(False)

@@ -44,18 +44,12 @@ class Topics:
 
     @cached_property
     def titles(self) -> list[str]:
-        """Each topic's name, or else its first three words."""
-        words = self.vocabulary[self.top(3)]
+        """Each topic's name, or else three of its words that set it apart."""
+        words = self.vocabulary[self.telling(3, power=1)]
         return [name or ", ".join(words[k]) for k, name in enumerate(self.model.topic_names_)]
 
     def top(self, n: int) -> Int[np.ndarray, "topics n"]:
-        if self._top.shape[1] < min(n, len(self.vocabulary)):
-            return np.array([greatest(row, n) for row in self.word_given_topic])
-        return self._top[:, :n]
-
-    @cached_property
-    def _top(self) -> Int[np.ndarray, "topics n"]:
-        return np.array([greatest(row, 20) for row in self.word_given_topic])
+        return np.array([greatest(row, n) for row in self.word_given_topic])
 
     def focused(self, n: int) -> list[Int[np.ndarray, " n"]]:
         """The most probable words; under a model with selectors, of those that it selects."""
@@ -64,10 +58,10 @@ class Topics:
         rows = zip(self.word_given_topic, self.selectors > 0.5, strict=True)
         return [np.flatnonzero(kept)[greatest(row[kept], n)] for row, kept in rows]
 
-    def telling(self, n: int) -> Int[np.ndarray, "topics n"]:
-        """Words that are common here and rare elsewhere: relevance, with lambda = 0.2."""
+    def telling(self, n: int, power: int = 4) -> Int[np.ndarray, "topics n"]:
+        """Words that are common here and rare elsewhere: relevance, with lambda = 1 / (1 + power)."""
         rows = zip(self.word_given_topic, self.topic_given_word, strict=True)
-        return np.array([greatest(chance * own**4, n) for chance, own in rows])
+        return np.array([greatest(chance * own**power, n) for chance, own in rows])
 
     @cached_property
     def overlap(self) -> Float[np.ndarray, "topics topics"]:
