@@ -108,6 +108,11 @@ def test_a_lone_word_is_not_taken_for_the_header_in_silence(read):
     assert read("a.csv", "plums\nripe pears\n", header=False).texts == ["plums", "ripe pears"]
 
 
+def test_a_question_above_answers_is_the_header(read):
+    with pytest.warns(UserWarning, match="is taken for the header"):
+        assert len(read("a.csv", "What could we do better?\n" + "ripe plums\n" * 20)) == 20
+
+
 def test_naming_the_text_column_settles_the_header(read):
     content = "What could we do better?\nripe plums, please\n"
     assert read("a.csv", content, "what could we do better?").texts == ["ripe plums, please"]
@@ -196,7 +201,7 @@ def test_what_is_set_aside_or_guessed_is_named(read, name, content, note):
             "Comment, if any\nplum\nfig, nut\nbolt\n",
             {"Comment, if any": ["plum", "fig, nut", "bolt"]},
         ),
-        ("n;Comment, if any\n1,5;plum\n", {"n": ["1,5"], "Comment, if any": ["plum"]}),
+        ("n;Comment, if any\n1,5;a plum\n", {"n": ["1,5"], "Comment, if any": ["a plum"]}),
         ("text\nplum\0\n", {"text": ["plum\0"]}),
     ],
 )

@@ -172,13 +172,19 @@ def _is_header(first: list[str], others: list[list[str]], name: str) -> bool:
         return True
     if len(first) > 1 and n_words <= 1:
         return True
-    if n_words <= (3 if len(first) > 1 else 1):
+    n_asking = sum(any(map(_asks, row)) for row in others)
+    is_survey = _asks(longest) and n_asking + 1 <= len(others) / 10
+    if is_survey or n_words <= (3 if len(first) > 1 else 1):
         _warn(f"{name}: the first row, with {longest[:60]!r}, is taken for the header")
         return True
     raise ValueError(
         f"{name}: is {longest[:60]!r} the name of a column, or the first text? "
         "Pass header=True or False (--header or --no-header)"
     )
+
+
+def _asks(cell: str) -> bool:
+    return cell.rstrip().endswith("?")
 
 
 def _warn(message: str) -> None:
