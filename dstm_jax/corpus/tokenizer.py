@@ -20,7 +20,7 @@ from dstm_jax.corpus.tokens import Tokens
 
 TOKEN_PATTERN = r"""(?x)
     (?: (?i:https?://|www\.)\S+                         # skip a link,
-      | [a-z\d.-]{1,64}\.(?:com|org|gov|edu|ly|co|be|me)/\S* # one without its scheme,
+      | [a-z\d.-]{1,64}\.(?:com?|org|gov|ly|[bm]e)/\S*  # one without its scheme,
       | &\#?\w{1,31}; | \x1b\[[\d;]*m                   # an entity escaped twice, a colour code,
       | ^\|\w{1,9}\|$                                   # a marker between bars,
       | @[\w.-]+ | [\w.+-]{1,64}+@\w[\w.-]*             # a mention or an address,
