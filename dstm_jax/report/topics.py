@@ -59,7 +59,7 @@ class Topics:
         return [np.flatnonzero(kept)[greatest(row[kept], n)] for row, kept in rows]
 
     def telling(self, n: int, power: int = 4) -> Int[np.ndarray, "topics n"]:
-        """Words that are common here and rare elsewhere: relevance, with lambda = 1 / (1 + power)."""
+        """Words common here and rare elsewhere: relevance, with lambda = 1 / (1 + power)."""
         rows = zip(self.word_given_topic, self.topic_given_word, strict=True)
         return np.array([greatest(chance * own**power, n) for chance, own in rows])
 
