@@ -137,3 +137,21 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
         model.save(path)
     assert path.read_bytes() == b"old"
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_file_holds_no_more_of_a_source_than_the_models_words(path, tmp_path):
+    vocabulary = dstm.Corpus.of(FRUIT).vocabulary
+    table = np.random.default_rng(0).normal(size=(5006, 3))
+    vectors = dict(zip([*vocabulary, *(f"secret{n}" for n in range(5000))], table, strict=True))
+    prior = dstm.GroupPrior(["plum secret fig nut bolt"], vectors, optimizer=dstm.proximal.fista())
+    dstm.TopicModel(2, word_prior=prior, random_state=0).fit(FRUIT).save(path)
+    assert b"secret" not in path.read_bytes()
+    assert path.stat().st_size < 20_000
+    assert sorted(dstm.load(path).word_prior_.missing_words) == ["gear", "pear"]
+
+    source = tmp_path / "counts.csv"
+    source.write_text("".join(f"{word},{n + 1}\n" for n, word in enumerate(vocabulary)))
+    dstm.TopicModel(2, word_prior=dstm.SparsePrior(source), random_state=0).fit(FRUIT).save(path)
+    source.unlink()
+    assert dstm.load(path).word_prior.word_probabilities == str(source)
+    assert dstm.load(path).word_prior_.word_probabilities[-1] == pytest.approx(6 / 21)

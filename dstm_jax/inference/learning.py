@@ -63,11 +63,14 @@ class Learner(Prior):
 
 def learning(prior: Prior) -> Prior:
     """The prior that an engine carries from sweep to sweep, and asks to `learn`."""
-    if not (isinstance(prior, LearnedPrior) and prior.steps and prior.parameters):
+    if not isinstance(prior, LearnedPrior):
+        return prior
+    prior = dataclasses.replace(prior, report=None)  # that of an earlier fit
+    if not (prior.steps and prior.parameters):
         return prior
     parameters = jax.tree.map(lambda value: jnp.asarray(value, jnp.float32), prior.parameters)
     return Learner(
-        dataclasses.replace(prior, report=None, **parameters), prior.solver().init(parameters)
+        prior.at(parameters), prior.solver().init(parameters)
     )
 
 

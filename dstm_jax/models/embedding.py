@@ -15,7 +15,7 @@ from dstm_jax.models import words
 from dstm_jax.models.informed import LEAST, InformedPrior, check_from_zero
 from dstm_jax.models.learned import Parameters, learned
 from dstm_jax.models.prior import static
-from dstm_jax.models.words.word_vectors import DEFAULT_MODEL
+from dstm_jax.models.words.word_vectors import DEFAULT_MODEL, DIMENSIONS
 
 
 class EmbeddingPrior(InformedPrior):
@@ -30,10 +30,10 @@ class EmbeddingPrior(InformedPrior):
 
     vectors: Any = DEFAULT_MODEL
     _: KW_ONLY
-    dimensions: int = static(128)
-    smoothing: float = 0.2
+    dimensions: int = static(DIMENSIONS)
+    smoothing: float = 0.25
     power: float = 0.5
-    scale: float = 2.0
+    scale: float = 1.3
     frequencies: Any = field(default=None, repr=False)
     directions: Any = learned(None)
 

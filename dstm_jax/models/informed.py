@@ -35,10 +35,14 @@ class InformedPrior(LearnedPrior):
         """The log of the factor by which each topic has moved each word's pseudo-count."""
         raise NotImplementedError
 
+    def word_vectors(self) -> Float[np.ndarray, "words dimensions"] | None:
+        """Vectors that may guide the start of a fit."""
+        return getattr(self, "vectors", None)
+
     @property
     def missing_words(self) -> list[str]:
         """The words of the vocabulary that the source lacks."""
-        return self._words()[~np.asarray(self.known)].tolist()
+        return self._words()[~self.known].tolist()
 
     def weighted_up(self, n: int = 10) -> list[list[str]]:
         """For each topic, up to `n` words whose prior it raised, the most raised first."""

@@ -115,6 +115,8 @@ def diagonal_newton(radius: float = 1.0) -> Solver:
         curvature: PyTree,
         **_: Any,
     ) -> Any:
+        if curvature is None:
+            raise ValueError("diagonal_newton needs a curvature; fista needs none")
         return _each(change, penalty, params, gradient, curvature), state
 
     return Solver(optax.init_empty_state, update)

@@ -1,7 +1,6 @@
 """The sparse and group-sparse word priors of Pölitz."""
 
-import dataclasses
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, field
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -14,6 +13,7 @@ from dstm_jax.models import proximal, words
 from dstm_jax.models.informed import LEAST, InformedPrior, check_from_zero, ranked, tempered
 from dstm_jax.models.learned import Parameters, learned
 from dstm_jax.models.prior import Table, static
+from dstm_jax.models.words.grouping import groups_and_vectors
 
 METHODS = {"newton": proximal.diagonal_newton, "fista": proximal.fista}
 PAPER: dict[str, Any] = {"power": 1.0, "total": 1.0, "l1": 0.1, "method": "fista"}
@@ -33,7 +33,7 @@ class SparsePrior(InformedPrior):
     _: KW_ONLY
     l1: float = 1.0
     power: float = 0.5
-    smoothing: float = 0.1
+    smoothing: float = 0.05
     total: float | None = None
     method: str = static("newton")
     weights: Any = learned(None)
@@ -89,7 +89,8 @@ class GroupPrior(SparsePrior):
     l1: float = 0.5
     group_penalty: float = 1.0
     group_size: int = static(20)
-    grouped: Bool[np.ndarray, " words"] | None = dataclasses.field(default=None, repr=False)
+    grouped: Bool[np.ndarray, " words"] | None = field(default=None, repr=False)
+    vectors: Float[np.ndarray, "words dimensions"] | None = field(default=None, repr=False)
 
     @classmethod
     def paper(cls, *sources: Any, **settings: Any) -> Self:
@@ -116,12 +117,15 @@ class GroupPrior(SparsePrior):
         return {"weights": proximal.Lasso(self.l1, self.group_penalty, self.groups)}
 
     def looked_up(self, vocabulary: list[str]) -> dict[str, Any]:
-        labels, grouped = words.groups(self.groups, vocabulary, self.group_size)
-        return super().looked_up(vocabulary) | {"groups": labels, "grouped": grouped}
+        fields = super().looked_up(vocabulary)
+        (labels, grouped), vectors = groups_and_vectors(self.groups, vocabulary, self.group_size)
+        return fields | {"groups": labels, "grouped": grouped, "vectors": vectors}
 
     def check(self, side: str, size: int) -> None:
         check_from_zero(group_penalty=self.group_penalty)
         check_whole("group_size", self.group_size, 1)
+        if self.vocabulary is None and self.vectors is not None:
+            raise ValueError("pass a source of vectors as groups, not as vectors")
         super().check(side, size)
 
     def _leading_groups(self, sign: int, n: int) -> list[list[list[str]]]:

@@ -22,7 +22,7 @@ class WordFeaturesPrior(InformedPrior):
     for similar words are drawn together.
 
     - `vectors`: any source that `words.vectors` takes. Each word is linked to its `neighbours`
-      nearest words, and a fit keeps only these `edges`.
+      nearest words by `edges`.
     - `scale`: the prior standard deviation of a difference across an edge.
     - `shared_scale`: that of a word's weight in all topics.
     """
@@ -52,8 +52,9 @@ class WordFeaturesPrior(InformedPrior):
 
     def looked_up(self, vocabulary: list[str]) -> dict[str, Any]:
         table, known = words.vectors(self.vectors, vocabulary)
-        edges = np.flatnonzero(known)[nearest_pairs(words.reduced(table)[known], self.neighbours)]
-        return {"vectors": None, "edges": edges.astype(np.int32), "known": known}
+        points = words.reduced(table)
+        edges = np.flatnonzero(known)[nearest_pairs(points[known], self.neighbours)]
+        return {"vectors": points, "edges": edges.astype(np.int32), "known": known}
 
     def starting_parameters(self, n_topics: int) -> Parameters:
         shared = np.zeros(np.shape(self.known), np.float32)

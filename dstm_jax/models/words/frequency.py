@@ -60,8 +60,11 @@ def _opened(name: FilePath, vocabulary: list[str]) -> dict[str, Any] | list[str]
     rows = [row if len(row) > 1 else row[0].split() for row in read_rows(path)]
     pairs = [row for row in rows if len(row) == 2 and len(row[0].split()) == 1]
     if 2 * sum(_number(weight) is not None for _, weight in pairs) >= len(rows):
-        has_header = _number(rows[0][-1]) is None
-        return {" ".join(row[:-1]): row[-1] for row in rows[has_header:]}
+        has_header, table = _number(rows[0][-1]) is None, dict[str, str]()
+        for *parts, weight in rows[has_header:]:
+            if table.setdefault(word := " ".join(parts), weight) != weight:
+                raise ValueError(f"{path.name} lists {word!r} twice, with different weights")
+        return table
     columns = read_columns(path, "utf-8", None, header=True, quoted=None)
     return columns[find_text_column(columns, None)]
 

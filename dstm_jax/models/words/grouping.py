@@ -24,6 +24,7 @@ from dstm_jax.models.words.matching import (
 from dstm_jax.models.words.word_vectors import reduced, unit, vectors
 
 MAX_GROUPS = 1000
+MAX_RANK = 100
 SAMPLE_PER_GROUP = 30  # k-means finds its centres on at most this many words for each
 
 
@@ -34,14 +35,24 @@ def groups(source: Any, vocabulary: Sequence[str], size: int = 20) -> Found:
     at most 1,000 groups of about `size` words. Or it gives the groups: lists of words, a mapping
     from names to such lists or from words to labels, or a .csv or .tsv file of word and label.
     """
+    return groups_and_vectors(source, vocabulary, size)[0]
+
+
+def groups_and_vectors(
+    source: Any, vocabulary: Sequence[str], size: int
+) -> tuple[Found, Float[np.ndarray, "words dimensions"] | None]:
+    """The groups, and the reduced vectors that they were found in, if the source has vectors."""
     check_whole("the size of a group", size, 1)
+    points = None
     if isinstance(source, str) and source.partition(":")[0] == "wordnet":
         folder = source.partition(":")[2]
         senses = wordnet.ancestry(vocabulary, Path(folder).expanduser() if folder else None)
         known = np.diff(senses.indptr) > 0
         # Names and jargon are not in WordNet, and make up half of a large vocabulary.
         check_coverage("WordNet groups", known, vocabulary, least=0.25)
-        labels = _clusters(unit(wordnet.spectral_points(senses[known])), size)
+        # Eigenvectors beyond the number of groups would bury the coarse branches under fine ones.
+        rank = min(_n_groups(known.sum(), size), MAX_RANK)
+        labels = _clusters(unit(wordnet.spectral_points(senses[known], rank)), size)
     elif (entries := _listed(source, vocabulary)) is not None:
         found = _one_label_each(entries, vocabulary)
         known = np.isin(np.arange(len(vocabulary)), list(found))
@@ -49,10 +60,11 @@ def groups(source: Any, vocabulary: Sequence[str], size: int = 20) -> Found:
         labels = np.array([found[column] for column in sorted(found)])
     else:
         table, known = vectors(source, vocabulary)
-        labels = _clusters(reduced(table)[known], size)
+        points = reduced(table)
+        labels = _clusters(points[known], size)
     values = np.arange(len(vocabulary)) + labels.max() + 1
     values[known] = labels
-    return Found(np.unique(values, return_inverse=True)[1].astype(np.int32), known)
+    return Found(np.unique(values, return_inverse=True)[1].astype(np.int32), known), points
 
 
 def _listed(source: Any, vocabulary: Sequence[str]) -> list[tuple[Any, Any]] | None:
@@ -111,10 +123,14 @@ def _one_label_each(entries: list[tuple[Any, Any]], vocabulary: Sequence[str]) -
     return matched(labels.items(), vocabulary)
 
 
+def _n_groups(n_words: int, size: int) -> int:
+    return min(max(round(n_words / size), 1), MAX_GROUPS)
+
+
 def _clusters(points: Float[np.ndarray, "words rank"], size: int) -> Int[np.ndarray, " words"]:
     from sklearn.cluster import KMeans
 
     sample = np.random.default_rng(0).permutation(np.unique(points.round(5), axis=0))
-    n_groups = min(max(round(len(points) / size), 1), MAX_GROUPS, len(sample))
+    n_groups = min(_n_groups(len(points), size), len(sample))
     k_means = KMeans(n_groups, max_iter=20, random_state=0)
     return k_means.fit(sample[: SAMPLE_PER_GROUP * MAX_GROUPS]).predict(points)

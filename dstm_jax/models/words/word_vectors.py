@@ -13,6 +13,7 @@ from dstm_jax.models.words.matching import Found, check_coverage, check_rows, is
 from dstm_jax.models.words.vector_files import read_vectors
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+DIMENSIONS = 128
 MODEL_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 FILE_SUFFIXES = (".txt", ".vec", ".bin", ".gz", ".zip", ".csv", ".tsv", ".npy", ".kv", ".model")
 
@@ -46,7 +47,7 @@ def vectors(source: Any, vocabulary: Sequence[str]) -> Found:
     return Found(table, known)
 
 
-def reduced(table: Vectors, dimensions: int = 50) -> Float[np.ndarray, "words dimensions"]:
+def reduced(table: Vectors, dimensions: int = DIMENSIONS) -> Float[np.ndarray, "words dimensions"]:
     """Unit vectors on the leading principal components of the rows' directions. Zeros stay."""
     known = table.any(1, keepdims=True)
     directions = unit(table)

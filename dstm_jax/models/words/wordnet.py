@@ -17,7 +17,6 @@ from dstm_jax.checks import require
 SYSTEM_FOLDER = Path("/usr/share/wordnet")
 LEXICOGRAPHER_FILES = 45
 LANDMARKS = 1000
-RANK = 100
 CHUNK = 2**12
 
 
@@ -44,7 +43,7 @@ def ancestry(vocabulary: Sequence[str], folder: Path | None = None) -> sparse.cs
 
 
 def spectral_points(
-    senses: sparse.csr_array, rank: int = RANK, n_landmarks: int = LANDMARKS
+    senses: sparse.csr_array, rank: int
 ) -> Float[np.ndarray, "words rank"]:
     """The leading eigenvectors of the normalised affinity exp(cosine - 1) between rows.
 
@@ -52,12 +51,12 @@ def spectral_points(
     """
     rows = sparse.diags_array(1 / np.sqrt(senses.sum(1))) @ senses
     n_rows = rows.shape[0]
-    landmarks = rows[np.random.default_rng(0).permutation(n_rows)[:n_landmarks]]
+    landmarks = rows[np.random.default_rng(0).permutation(n_rows)[:LANDMARKS]]
 
     def affinity(some: sparse.csr_array) -> Float[np.ndarray, "some landmarks"]:
         return np.exp((some @ landmarks.T).toarray() - 1)
 
-    values, axes = _leading(affinity(landmarks), n_landmarks)
+    values, axes = _leading(affinity(landmarks), LANDMARKS)
     whitening = (axes / np.sqrt(values)).astype(rows.dtype)
     starts = range(0, n_rows, CHUNK)
     factor = np.vstack([affinity(rows[start : start + CHUNK]) @ whitening for start in starts])
