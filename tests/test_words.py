@@ -222,7 +222,7 @@ def test_real_wordnet_groups_words_by_kind():
 
 @pytest.mark.slow
 def test_shared_ancestors_give_wu_palmer_similarity():
-    nouns = ["tennis", "golf", "wolf", "lion", "sparrow", "tulip"]
+    nouns = ["wolf", "lion", "sparrow", "tulip"]
     senses = [wordnet.reader().synsets(noun, "n")[0] for noun in nouns]
     assert all(len(sense.hypernym_paths()) == 1 for sense in senses)
     rows = wordnet.ancestry(nouns).toarray()

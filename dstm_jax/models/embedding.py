@@ -31,8 +31,8 @@ class EmbeddingPrior(InformedPrior):
     vectors: Any = DEFAULT_MODEL
     _: KW_ONLY
     dimensions: int = static(DIMENSIONS)
-    smoothing: float = 0.25
-    power: float = 0.5
+    smoothing: float = 0.3
+    power: float = 0.6
     scale: float = 1.3
     frequencies: Any = field(default=None, repr=False)
     directions: Any = learned(None)
