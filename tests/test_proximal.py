@@ -47,7 +47,9 @@ def test_no_nearby_point_is_better_than_the_prox(seed, l1, group, step):
     assert lasso(found) == pytest.approx(total, abs=1e-4)
     for v, x in zip(rows, np.asarray(found, float), strict=True):
         others = x + rng.normal(0, 0.05, (30, 6)) * (rng.random((30, 6)) < 0.4)
-        costs = [((y - v) ** 2).sum() / 2 / step + penalty_by_loops(y, l1, group) for y in (x, *others)]
+        costs = [
+            ((y - v) ** 2).sum() / 2 / step + penalty_by_loops(y, l1, group) for y in (x, *others)
+        ]
         assert costs[0] <= min(costs) + 1e-5
 
 
@@ -79,7 +81,9 @@ def test_solvers_find_scipys_sparse_group_regression(solver):
         """Each slope is a difference of two positive parts, and norms are slightly rounded."""
         x = z[:6] - z[6:12]
         norms = np.sqrt(np.bincount(GROUPS, x * x) + 1e-14)
-        return ((features @ x + z[12] - targets) ** 2).sum() / 2 + 4 * z[:12].sum() + 3 * norms.sum()
+        return (
+            ((features @ x + z[12] - targets) ** 2).sum() / 2 + 4 * z[:12].sum() + 3 * norms.sum()
+        )
 
     best = optimize.minimize(whole, np.ones(13), bounds=[(0, None)] * 13, tol=1e-14).x
     penalty = {"slopes": Lasso(4, 3, GROUPS), "level": Lasso()}

@@ -61,7 +61,10 @@ def exact_loss(concentration, counts):
     concentration, counts = np.float64(concentration), np.float64(counts)
     totals = concentration.sum(-1)
     rows = special.gammaln(totals + counts.sum(-1)) - special.gammaln(totals)
-    return rows.sum() - (special.gammaln(concentration + counts) - special.gammaln(concentration)).sum()
+    return (
+        rows.sum()
+        - (special.gammaln(concentration + counts) - special.gammaln(concentration)).sum()
+    )
 
 
 @given(st.lists(st.integers(0, 3), max_size=12), st.floats(-9, 5))
@@ -165,7 +168,9 @@ def test_planted_directions_are_recovered_however_the_vectors_are_turned():
     counts = np.float32([rng.multinomial(5000, topic) for topic in topics])
     turned = table @ np.linalg.qr(rng.normal(size=(4, 4)))[0]
     settings = {"smoothing": 1.0, "scale": 2.0, "steps": 30, "optimizer": optax.lbfgs()}
-    first, second = (learned_on(counts, dstm.EmbeddingPrior(t, **settings)) for t in (table, turned))
+    first, second = (
+        learned_on(counts, dstm.EmbeddingPrior(t, **settings)) for t in (table, turned)
+    )
     np.testing.assert_allclose(first.directions, directions, atol=0.35)
     np.testing.assert_allclose(first.log_factors(), second.log_factors(), atol=0.02)
     expected = exact_loss(first.concentration(), counts) + (first.directions**2).sum() / 8
@@ -190,7 +195,9 @@ def test_the_graph_penalty_is_the_laplacian_form_of_each_words_neighbours():
 
 
 def test_the_declaration_holds_the_lassos():
-    prior = prepared(dstm.GroupPrior(np.ones(3), np.array([0, 0, 1]), l1=1, group_penalty=2), (1, 3))
+    prior = prepared(
+        dstm.GroupPrior(np.ones(3), np.array([0, 0, 1]), l1=1, group_penalty=2), (1, 3)
+    )
     score, _ = log_density(prior.declare, (1, 3), {}, {"weights": jnp.array([[3.0, -4, 1]])})
     assert score == pytest.approx(-(8 + 2 * (5 + 1)))
 
@@ -223,14 +230,18 @@ def model(request):
 def test_a_fit_weights_up_each_topics_own_words(model):
     prior = model.word_prior_
     assert sorted(map(sorted, model.top_words(3))) == sorted(map(sorted, GROUPS.values()))
-    for top, up, down in zip(model.top_words(3), prior.weighted_up(), prior.weighted_down(), strict=True):
+    for top, up, down in zip(
+        model.top_words(3), prior.weighted_up(), prior.weighted_down(), strict=True
+    ):
         assert up or down
         assert set(up) <= set(top)
         assert not set(down) & set(top)
     weights = model._fitted.fit.weights - model._fitted.fit.counts
     np.testing.assert_allclose(prior.concentration(), weights, rtol=1e-3, atol=1e-5)
     if isinstance(prior, dstm.GroupPrior):
-        assert [[set(g) for g in up] for up in prior.groups_up()] == [[set(t)] for t in model.top_words(3)]
+        assert [[set(g) for g in up] for up in prior.groups_up()] == [
+            [set(t)] for t in model.top_words(3)
+        ]
         lowered = prior.at({"weights": -prior.weights})
         assert (lowered.groups_down(), lowered.groups_up()) == (prior.groups_up(), [[], []])
 

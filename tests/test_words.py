@@ -57,7 +57,8 @@ def test_reference_documents_in_any_form(tmp_path):
 
 def test_wordfreq_in_two_languages():
     english, german = (
-        words.probabilities(name, ["house", "haus", "xqzzyv"]) for name in ("wordfreq", "wordfreq:de")
+        words.probabilities(name, ["house", "haus", "xqzzyv"])
+        for name in ("wordfreq", "wordfreq:de")
     )
     assert english.values[0] > 20 * english.values[1]
     assert german.values[1] > 5 * german.values[0]

@@ -55,17 +55,18 @@ def _opened(name: FilePath, vocabulary: list[str]) -> dict[str, Any] | list[str]
     if library == "wordfreq":
         return _wordfreq(language or "en", vocabulary)
     path = Path(name).expanduser()
-    if not path.is_file():
+    if not path.exists():
         raise ValueError(f"word probabilities: {str(name)!r} is neither a file nor 'wordfreq'")
     rows = [row if len(row) > 1 else row[0].split() for row in read_rows(path)]
+    rows = [row for row in rows if row]
     pairs = [row for row in rows if len(row) == 2 and len(row[0].split()) == 1]
-    if 2 * sum(_number(weight) is not None for _, weight in pairs) >= len(rows):
+    if 2 * sum(_number(weight) is not None for _, weight in pairs) >= len(rows) > 0:
         has_header, table = _number(rows[0][-1]) is None, dict[str, str]()
         for *parts, weight in rows[has_header:]:
             if table.setdefault(word := " ".join(parts), weight) != weight:
                 raise ValueError(f"{path.name} lists {word!r} twice, with different weights")
         return table
-    columns = read_columns(path, "utf-8", None, header=True, quoted=None)
+    columns = read_columns(path)
     return columns[find_text_column(columns, None)]
 
 

@@ -33,7 +33,7 @@ def groups(source: Any, vocabulary: Sequence[str], size: int = 20) -> Found:
 
     `source` is "wordnet" or "wordnet:FOLDER", or any source of `vectors`: these are clustered into
     at most 1,000 groups of about `size` words. Or it gives the groups: lists of words, a mapping
-    from names to such lists or from words to labels, or a .csv or .tsv file of word and label.
+    from names to such lists or from words to labels, or a table file of word and label.
     """
     return groups_and_vectors(source, vocabulary, size)[0]
 

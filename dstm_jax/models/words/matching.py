@@ -13,7 +13,7 @@ from jaxtyping import Bool, Shaped
 
 from dstm_jax.corpus.reading import read_columns
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xls", ".ods")
 
 Value = TypeVar("Value")
 
@@ -72,5 +72,5 @@ def check_rows(what: str, array: np.ndarray, ndim: int, vocabulary: Sequence[str
 
 def read_rows(path: Path) -> list[tuple[str, ...]]:
     """The cells of a table, its first row included, or the lines of a text file."""
-    columns = read_columns(path, "utf-8", None, header=False, quoted=None)
+    columns = read_columns(path, header=False)
     return list(zip(*columns.values(), strict=True))

@@ -42,9 +42,7 @@ def ancestry(vocabulary: Sequence[str], folder: Path | None = None) -> sparse.cs
     return sparse.csr_array((np.ones(len(indices), np.float32), indices, ends), shape)
 
 
-def spectral_points(
-    senses: sparse.csr_array, rank: int
-) -> Float[np.ndarray, "words rank"]:
+def spectral_points(senses: sparse.csr_array, rank: int) -> Float[np.ndarray, "words rank"]:
     """The leading eigenvectors of the normalised affinity exp(cosine - 1) between rows.
 
     The affinity is never formed: Nyström's method factors it through some landmark rows.
