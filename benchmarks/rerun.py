@@ -83,7 +83,7 @@ class Rerun:
             page.write_text(filled, "utf-8")
 
     def figure(self, name: str, panels: Mapping[tuple[str, str], pd.DataFrame], log: bool) -> None:
-        """For each title and score, a panel of the score over `case`, with a line for each model."""
+        """For each title and score, a panel of the score over `case`: a line for each model."""
         figure = Figure((3.3 * len(panels) + 1.5, 3.2), layout="constrained")
         for index, ((title, score), rows) in enumerate(panels.items()):
             axes = figure.add_subplot(1, len(panels), index + 1, xlabel=title, ylabel=score)

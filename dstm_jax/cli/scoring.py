@@ -111,7 +111,7 @@ def choose_k(
 def _texts(
     model: "Estimator", file: Path, flags: FileFlags
 ) -> tuple[list[str], dict[str, list[str]]]:
-    """The file's texts, by default from the column that the model was fitted to; and its columns."""
+    """The texts, by default from the column that the model was fitted to; and all columns."""
     from dstm_jax.corpus.reading import find_text_column, read_columns
 
     options = flags.options()
