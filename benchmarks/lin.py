@@ -17,7 +17,7 @@ MODELS: dict[str, Callable[..., Any]] = {
     "printed rule": partial(dstm.DualSparse, rule="paper"),
     "LDA-VB": partial(dstm.LDA, engine="vb"),
     "LDA-CVB0": dstm.LDA,
-    "STC": lambda *args, **more: dstm.STC(*args, **more),
+    "STC": dstm.STC,
     "mixture": dstm.MixtureOfUnigrams,
 }
 LABELS, FREQUENCIES = "labels", "term frequencies"  # baselines that need no fit
