@@ -1,6 +1,7 @@
 """Time NPMI by windows of 10 for 200 topics, from token lists, beside gensim and topica."""
 
 import argparse
+import importlib
 import multiprocessing
 import re
 import resource
@@ -23,7 +24,7 @@ def ours() -> Scorer:
 
 
 def topica() -> Scorer:
-    from topica import coherence
+    coherence = importlib.import_module("topica").coherence
 
     return lambda topics, texts: coherence(topics, texts, coherence_type="c_npmi")
 

@@ -95,8 +95,8 @@ class Rerun:
             axes.set(xscale="log" if log else "linear")
             axes.set_xticks(cases, [f"{case:g}" for case in cases])
             axes.minorticks_off()
-        lines = {line.get_label(): line for axes in figure.axes for line in axes.containers}
-        figure.legend(lines.values(), lines, loc="outside right center", frameon=False)
+        lines: Any = {line.get_label(): line for axes in figure.axes for line in axes.containers}
+        figure.legend(handles=lines.values(), loc="outside right center", frameon=False)
         folder = self.flags.page.parent / "figures" if self.flags.page else self.folder
         folder.mkdir(exist_ok=True)
         figure.savefig(folder / f"{self.paper}-{name}.png", dpi=80)

@@ -7,7 +7,7 @@ import warnings
 import typer
 
 from dstm_jax.checks import MissingExtra
-from dstm_jax.cli import fitting, scoring
+from dstm_jax.cli import comparing, fitting, scoring
 from dstm_jax.cli.flags import with_flag_groups
 
 app = typer.Typer(
@@ -17,7 +17,14 @@ app = typer.Typer(
 )
 
 
-for command in (fitting.fit, fitting.apply, scoring.evaluate, scoring.choose_k, fitting.demo):
+for command in (
+    fitting.fit,
+    fitting.apply,
+    scoring.evaluate,
+    scoring.choose_k,
+    comparing.compare,
+    fitting.demo,
+):
     app.command()(with_flag_groups(command))
 
 

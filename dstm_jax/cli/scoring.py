@@ -72,7 +72,8 @@ def evaluate(
     if absent := card.absent_words:
         note(f"The reference lacks {len(absent):,} top words, whose pairs score 0: {absent[:10]}")
     if out is not None:
-        overall = {"score": list(card.overall), "value": np.array(list(card.overall.values()))}
+        values = np.array(list(card.overall.values()))
+        overall: dict[str, Any] = {"score": list(card.overall), "value": values}
         writers = (partial(write_table, columns=table) for table in (overall, card.topics))
         write_all(out, dict(zip(SCORE_FILES, writers, strict=True)))
     print(*scorecard_lines(card), sep="\n")
