@@ -8,5 +8,6 @@ from .plots import plot_map as plot_map
 from .plots import plot_topics as plot_topics
 from .plots import plot_topics_by as plot_topics_by
 from .plots import plot_words as plot_words
+from .scores import plot_choice as plot_choice
 from .web import Page as Page
 from .web import page as page
