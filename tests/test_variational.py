@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from examples import FRUIT, planted
 from oracles import urn_probability
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 from sklearn.decomposition import LatentDirichletAllocation
 
 import dstm_jax as dstm
@@ -59,6 +59,11 @@ def test_it_matches_scikit_learn_from_the_same_start(monkeypatch):
     np.testing.assert_allclose(model.doc_topic_, peer.transform(counts), atol=0.02)
     bound = model.history_[-1].log_likelihood * counts.sum()
     assert bound == pytest.approx(peer.score(counts), rel=1e-4)
+
+
+def test_digamma_matches_scipy():
+    x = np.logspace(-12, 12, 500, dtype=np.float32)
+    np.testing.assert_allclose(variational.digamma(x), special.digamma(x), rtol=1e-6, atol=2e-6)
 
 
 @pytest.mark.parametrize("start", [0.01, 30.0, [0.1, 0.1, 0.1], [20.0, 0.01, 5.0]])

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import digamma, entr
+from jax.scipy.special import entr
 from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Float
 from scipy import special
@@ -165,6 +165,14 @@ def variational_fold_in(fit: Fit, mesh: Mesh) -> FoldIn:
     weights = np.asarray(jit(word_weights)(padded(fit.weights.T)))
     rule = VariationalRule(np.asarray(fit.doc_prior.concentration()))
     return FoldIn(ByRule(rule), Topics.fixed(weights.T, fit.sizes), mesh)
+
+
+def digamma(x: Float[Array, "..."]) -> Float[Array, "..."]:
+    """For positive numbers only, which makes it far cheaper than JAX's: a series at x + 3."""
+    inverse = 1 / (x + 3)
+    square = inverse**2
+    series = inverse / 2 + square * (1 / 12 - square * (1 / 120 - square / 252))
+    return jnp.log(x + 3) - series - 1 / x - (2 * x + 3) / ((x + 1) * (x + 2))
 
 
 def _relative(logs: Float[Array, "rows topics"]) -> Float[Array, "rows topics"]:
