@@ -99,7 +99,7 @@ def samples(data: Path, name: str, sizes: list[int], methods: list[str], seeds: 
 
 
 def timed(job: Callable[[], Any]) -> tuple[Any, str]:
-    """The result, the seconds of a first call, and the median wall and CPU seconds of three more."""
+    """The result, a first call's seconds, and the median wall and CPU seconds of three more."""
     seconds = []
     for _ in range(4):
         started = _clocks()

@@ -195,4 +195,8 @@ def _signature(prior: Prior | None) -> dict[str, Any]:
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
+    return {name: _tupled(value) for name, value in fields.items()}
+
+
+def _tupled(value: Any) -> Any:
+    return tuple(map(_tupled, value)) if isinstance(value, list) else value
