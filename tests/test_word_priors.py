@@ -294,3 +294,18 @@ def test_misuse_is_refused():
         dstm.TopicModel(2, word_prior=dstm.SparsePrior()).fit(dstm.Corpus.of(FRUIT).counts)
     with pytest.raises(ValueError, match="word_prior_"):
         dstm.SparsePrior().weighted_up()
+
+
+def test_true_vectors_predict_held_out_words_and_random_ones_do_not():
+    rng = np.random.default_rng(0)
+    table = np.eye(4)[np.arange(400) // 100] + rng.normal(0, 0.1, (400, 4))
+    topics = np.arange(400) % 4
+    counts = np.array([rng.multinomial(8, (np.arange(400) // 100 == k) / 100) for k in topics])
+
+    def perplexity(prior):
+        model = dstm.TopicModel(4, word_prior=prior, random_state=0).fit(counts[:120])
+        return dstm.perplexity(model, counts[120:])
+
+    plain = perplexity(dstm.DirichletPrior(0.3))
+    assert perplexity(dstm.EmbeddingPrior(table, power=0)) < 0.9 * plain
+    assert perplexity(dstm.EmbeddingPrior(rng.permutation(table), power=0)) > 0.98 * plain
