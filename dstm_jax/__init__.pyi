@@ -10,6 +10,7 @@ from .evaluation.completion import perplexity as perplexity
 from .inference.contract import check_prior as check_prior
 from .models import proximal as proximal
 from .models import words as words
+from .models.covariate import CovariatePrior as CovariatePrior
 from .models.dirichlet import DirichletPrior as DirichletPrior
 from .models.embedding import EmbeddingPrior as EmbeddingPrior
 from .models.learned import LearnedPrior as LearnedPrior
@@ -17,6 +18,7 @@ from .models.learned import learned as learned
 from .models.one_topic import OneTopicPrior as OneTopicPrior
 from .models.prior import Prior as Prior
 from .models.prior import static as static
+from .models.seed_words import SeedWordsPrior as SeedWordsPrior
 from .models.sparse import GroupPrior as GroupPrior
 from .models.sparse import SparsePrior as SparsePrior
 from .models.spike_slab import SpikeSlabPrior as SpikeSlabPrior

@@ -26,6 +26,7 @@ PRIORS = [
     (dstm.SpikeSlabPrior(max_topics=None), "doc"),
     (dstm.SpikeSlabPrior(max_topics=2), None),
     (dstm.OneTopicPrior(0.5), None),
+    (dstm.SeedWordsPrior({"fruit": ["plum", "fig"]}), None),
 ]
 
 

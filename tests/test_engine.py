@@ -29,7 +29,7 @@ def mixed():
 def test_packing_loses_and_moves_nothing(rows, shape):
     blocks, firsts = pack(sparse.csr_array(rows), shape)
     unpacked = np.zeros((len(rows), 9))
-    for first, words, counts, owners in zip(firsts[:-1], *blocks, strict=True):
+    for first, words, counts, owners in zip(firsts[:-1], *blocks[:3], strict=True):
         np.add.at(unpacked, (first + owners, words), counts)
     assert unpacked.tolist() == rows
 

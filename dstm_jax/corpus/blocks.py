@@ -18,6 +18,7 @@ class Block(NamedTuple):
     words: Int[Array, "width rows"]
     counts: Float[Array, "width rows"]
     owners: Int[Array, " rows"]
+    features: Float[Array, "documents features"] | None = None
 
     @property
     def lengths(self) -> Float[Array, " documents"]:
@@ -77,4 +78,4 @@ def pack(counts: sparse.csr_array, shape: BlockShape) -> tuple[Block, Int[np.nda
     opens[first_row] = 1
     owners = opens.reshape(n_blocks, shape.rows).cumsum(1, dtype=np.int32) - 1
     arrays = laid_out(counts.indices, np.int32), laid_out(counts.data, np.float32), owners
-    return Block._make(arrays), firsts
+    return Block._make((*arrays, None)), firsts

@@ -13,7 +13,6 @@ from dstm_jax.inference.rules.base import log_vacancy, normalised
 from dstm_jax.inference.sweeper import Sweeper
 from dstm_jax.inference.topics import Topics
 from dstm_jax.models.collapsed import Collapsed
-from dstm_jax.models.one_topic import as_mixture
 from dstm_jax.models.spike_slab import SpikeSlabPrior
 
 MAX_SWEEPS, TOLERANCE, ROUNDS = 500, 1e-6, 100
@@ -40,7 +39,7 @@ def approximate_posterior(model: Collapsed, seed: int) -> Marginals:
                 selectors[rows[rows >= 0]] = found.selectors[rows >= 0]
 
     assignments = by_entry[documents, corpus.tokens]
-    units = np.arange(len(documents)) if as_mixture(model.doc_prior) is None else documents
+    units = documents if model.doc_prior.has_one_topic() else np.arange(len(documents))
     same_topic = np.where(units[:, None] == units, 1, assignments @ assignments.T)
     topic_word = np.asarray(normalised(sweeper.topics.weights[: corpus.n_words].T))
     terms = None
@@ -67,7 +66,7 @@ def _converged(model: Collapsed, seed: int) -> Sweeper:
         return sweeper
     rng = np.random.default_rng(seed)
     job = Job(model.corpus, model.n_topics, MAX_SWEEPS, TOLERANCE, rng, mesh, lambda _: None)
-    sweeper, history = warm_up(job, model.doc_prior, store=True)
+    sweeper, history = warm_up(job, model.doc_prior, model.word_prior, store=True)
     sweeper.smooth(model.word_prior)
     history.run("model", lambda: sweeper.sweep(warm_up=False), MAX_SWEEPS, TOLERANCE)
     return sweeper

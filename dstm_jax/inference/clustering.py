@@ -29,7 +29,11 @@ class Chunks(NamedTuple):
 
 
 def cluster(
-    matrix: sparse.coo_array, n_topics: int, rng: np.random.Generator, device: jax.Device
+    matrix: sparse.coo_array,
+    n_topics: int,
+    rng: np.random.Generator,
+    device: jax.Device,
+    vectors: Float[np.ndarray, "documents dimensions"] | None = None,
 ) -> Int[np.ndarray, " documents"]:
     """Each row's cluster. Sizes are rounded up, so that compiled programs serve other corpora."""
     n_documents, n_words = (max(power_of_two(n), 1024) for n in matrix.shape)
@@ -48,6 +52,8 @@ def cluster(
     draws = rng.random((restarts, n_topics, SEED_TRIALS), np.float32)
     entries, basis, draws = jax.device_put((entries, basis, draws), device)
     points = _embed(entries, basis, n_documents)
+    if vectors is not None:
+        points = _joined(points, np.pad(vectors, ((0, n_documents - len(vectors)), (0, 0))))
     return np.asarray(_k_means(points, draws))[: matrix.shape[0]]
 
 
@@ -79,6 +85,11 @@ def _embed(
     points = jnp.zeros((n_documents, basis.shape[1]), basis.dtype)
     start = basis / jnp.linalg.norm(basis, axis=0), jnp.zeros((), basis.dtype), points
     return _unit(jax.lax.fori_loop(0, POWER_STEPS + 1, power_step, start)[2])
+
+
+@jit
+def _joined(*views: Float[Array, "documents _"]) -> Float[Array, "documents rank"]:
+    return _unit(jnp.hstack([_unit(view) for view in views]))
 
 
 @jit

@@ -20,6 +20,7 @@ from dstm_jax.models.dirichlet import DirichletPrior
 from dstm_jax.models.one_topic import OneTopicPrior
 from dstm_jax.models.printed import as_declared
 from dstm_jax.models.prior import Prior, Table, prepared
+from dstm_jax.models.spike_slab import SpikeSlabPrior
 
 DOCUMENTS = ["plum pear plum", "bolt nut gear", "fig nut", "pear fig gear gear"]
 DRAWS = 4000
@@ -69,7 +70,9 @@ def _check(declared: Declaration) -> None:
             mean, error = _simulated_chance(declared, few)
             gap = abs(mean - np.exp(score))
             assert gap <= 5 * error + TOLERANCE * mean, f"{mean:.4g} against {np.exp(score):.4g}"
-    if not isinstance(prior, OneTopicPrior):  # it has an update of its own, and no pseudo-counts
+    if (
+        isinstance(prior, SpikeSlabPrior) or not prior.has_one_topic()
+    ):  # a mixture has no pseudo-counts
         _check_fast_functions(declared, counts)
 
 

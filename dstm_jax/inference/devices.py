@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Array, Int, PyTree
+from jaxtyping import Array, Float, Int, PyTree
 from scipy import sparse
 
 from dstm_jax.corpus.blocks import Block, BlockShape, pack, power_of_two
@@ -34,6 +34,11 @@ class Stack(NamedTuple):
     blocks: Block  # with the leading axes (devices, depth)
     filled: Int[Array, " devices"]
     documents: Int[np.ndarray, "devices depth rows"]  # each slot's row in the corpus, or -1
+
+    def collect(self, values: Float[Array, "devices depth rows n"], table: np.ndarray) -> None:
+        """Write each document's values into its row of `table`."""
+        real = self.documents >= 0
+        table[self.documents[real]] = np.asarray(values)[real]
 
 
 def in_float32(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -77,6 +82,7 @@ def deal(
     rows: Int[np.ndarray, " chosen"],
     n_topics: int,
     short: bool,
+    features: Float[np.ndarray, "documents features"] | None = None,
 ) -> Iterator[Stack]:
     """The chosen rows as stacks. A document's block shape depends on that document alone."""
     # A CPU wants blocks that fit its cache, and an accelerator wants few and large ones.
@@ -88,7 +94,7 @@ def deal(
         fits = needed <= height
         if fits.any():
             packed = pack(counts[rows[fits]], BlockShape(width, height))
-            yield from _stacks(mesh, *packed, rows[fits], depth)
+            yield from _stacks(mesh, *packed, rows[fits], depth, features)
         rows, needed, height, depth = rows[~fits], needed[~fits], height * 4, max(depth // 4, 1)
 
 
@@ -98,6 +104,7 @@ def _stacks(
     firsts: Int[np.ndarray, " blocks+1"],
     rows: Int[np.ndarray, " documents"],
     depth: int,
+    features: Float[np.ndarray, "documents features"] | None,
 ) -> Iterator[Stack]:
     documents = np.full(blocks.owners.shape, -1)
     documents[np.arange(documents.shape[1]) < np.diff(firsts)[:, None]] = rows
@@ -112,9 +119,10 @@ def _stacks(
     for start in range(0, len(documents), size):
         slots = dealt(documents, start, padding=-1)
         filled = (slots[:, :, 0] >= 0).sum(1, dtype=np.int32)
-        on_devices, filled = split(
-            mesh, (jax.tree.map(partial(dealt, start=start), blocks), filled)
-        )
+        stacked = jax.tree.map(partial(dealt, start=start), blocks)
+        if features is not None:
+            stacked = stacked._replace(features=features[slots])
+        on_devices, filled = split(mesh, (stacked, filled))
         yield Stack(on_devices, filled, slots)
 
 

@@ -8,7 +8,16 @@ from jaxtyping import Array, Float
 
 from dstm_jax.corpus.blocks import Block
 from dstm_jax.inference.devices import jit
-from dstm_jax.inference.rules.base import Memory, Posterior, Rule, damped, log_vacancy, occupancy
+from dstm_jax.inference.rules.base import (
+    Documents,
+    Memory,
+    Posterior,
+    Rule,
+    damped,
+    log_vacancy,
+    normalised,
+    occupancy,
+)
 from dstm_jax.inference.topics import Topics
 from dstm_jax.models.prior import Prior, Table
 
@@ -67,6 +76,21 @@ def sweep_step(
         vacancy,
     )
     return tally, memory
+
+
+def document_step(
+    shared: tuple[Rule, Topics], _: None, block: Block, kept: tuple[Memory | None, object]
+) -> tuple[None, tuple[Memory | None, list[Documents]]]:
+    """Each document's counts and their occupancy; with one topic, it counts as one token."""
+    rule, memory = shared[0], kept[0]
+    found = memory or update_block(*shared, block, None, RECOMPUTED_ROUNDS)
+    counts = block.sum_tokens(found.responsibilities)
+    if rule.whole_documents:
+        return None, (memory, [normalised(counts)] * 2)
+    return None, (
+        memory,
+        [counts, occupancy(-block.sum_tokens(log_vacancy(found.responsibilities)))],
+    )
 
 
 def add_by_word(

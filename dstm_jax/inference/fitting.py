@@ -3,29 +3,43 @@
 import math
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from dstm_jax.inference.devices import in_float32
+from dstm_jax.inference.devices import in_float32, jit
 from dstm_jax.inference.job import Fit, History, Job, Phase
 from dstm_jax.inference.learning import Learner, learning
 from dstm_jax.inference.rules import is_short
-from dstm_jax.inference.start import starting_counts, with_background
+from dstm_jax.inference.start import starting_counts, with_background, with_seeds
 from dstm_jax.inference.sweeper import Sweeper
+from dstm_jax.models.covariate import CovariatePrior
 from dstm_jax.models.dirichlet import DirichletPrior
 from dstm_jax.models.prior import Prior
+from dstm_jax.models.seed_words import SeedWordsPrior
 
 WARM_UP_SHARE = 0.1  # of the sweep budget, at most
 WARM_UP_STRICTNESS = 0.1  # its sweeps are cheap, so it runs to a finer tolerance
 TRIAL_SWEEPS = 5  # fewer favour the start that converges faster over the one that ends better
 MAX_STORED_CELLS = 2**27  # 512 MB of responsibilities, before padding
 
+_learn = jit(Learner.learn)
+
 
 @in_float32
 def fit_cvb0(job: Job, doc_prior: Prior, word_prior: Prior, store: bool | None) -> Fit:
     """`store` says whether to keep responsibilities between sweeps; None decides by size."""
-    sweeper, history = warm_up(job, doc_prior, store)
+    sweeper, history = warm_up(job, doc_prior, word_prior, store)
     sweeper.smooth(learning(word_prior))
-    converged = history.run("model", lambda: sweeper.sweep(False), job.max_sweeps, job.tolerance)
+    doc_prior = learning(doc_prior)
+
+    def sweep() -> float:
+        nonlocal doc_prior
+        if isinstance(doc_prior, Learner):
+            doc_prior = _learn(doc_prior, *sweeper.by_document())
+            sweeper.follow(current(doc_prior))
+        return sweeper.sweep(warm_up=False)
+
+    converged = history.run("model", sweep, job.max_sweeps, job.tolerance)
 
     topics = jax.device_get(sweeper.topics)
     table, weights = sweeper.counts.T.copy(), topics.weights[: job.corpus.n_words].T.copy()
@@ -34,11 +48,15 @@ def fit_cvb0(job: Job, doc_prior: Prior, word_prior: Prior, store: bool | None) 
     word_prior = topics.prior
     if isinstance(word_prior, Learner):
         word_prior = word_prior.finished(*jax.device_get(sweeper.tally).tables(job.corpus.n_words))
+    if isinstance(doc_prior, Learner):
+        doc_prior = doc_prior.finished(*map(jnp.asarray, sweeper.by_document()))
     priors = doc_prior, word_prior
     return Fit(table, weights, topics.sizes, *priors, list(history), converged, sweeper.store)
 
 
-def warm_up(job: Job, doc_prior: Prior, store: bool | None) -> tuple[Sweeper, History]:
+def warm_up(
+    job: Job, doc_prior: Prior, word_prior: Prior, store: bool | None
+) -> tuple[Sweeper, History]:
     """Topics that are a good place for the model's own priors to begin."""
     counts, n_topics, lengths = job.corpus.counts, job.n_topics, job.corpus.lengths
     n_tokens, n_words = job.corpus.n_tokens, job.corpus.n_words
@@ -53,7 +71,12 @@ def warm_up(job: Job, doc_prior: Prior, store: bool | None) -> tuple[Sweeper, Hi
     plain = DirichletPrior(float(np.clip(0.3 * n_tokens / (n_topics * n_words), 0.02, 1)))
     n_warm_up = min(math.ceil(WARM_UP_SHARE * job.max_sweeps), job.max_sweeps - 1)
 
-    start = starting_counts(counts, n_topics, job.rng, job.mesh.devices.flat[0])
+    vectors = doc_prior.document_vectors() if isinstance(doc_prior, CovariatePrior) else None
+    start = starting_counts(counts, n_topics, job.rng, job.mesh.devices.flat[0], vectors)
+    if isinstance(word_prior, SeedWordsPrior):
+        start = with_seeds(start, counts, word_prior.boosts[: len(word_prior.seeds)] > 0)
+    if vectors is not None or isinstance(word_prior, SeedWordsPrior):
+        n_warm_up = min(n_warm_up, 1)  # the warm-up knows nothing of either, and would forget them
     sweeper.restart(start)
     mostly_long = lengths[~is_short(lengths, doc_prior)].sum() > n_tokens / 2
     if mostly_long and n_topics > 2 and n_warm_up >= 2 * TRIAL_SWEEPS:
@@ -67,3 +90,8 @@ def warm_up(job: Job, doc_prior: Prior, store: bool | None) -> tuple[Sweeper, Hi
         n_warm_up += TRIAL_SWEEPS
     run("warm-up", plain, n_warm_up, job.tolerance * WARM_UP_STRICTNESS)
     return sweeper, history
+
+
+def current(prior: Prior) -> Prior:
+    """A prior as it stands, without the state of its optimiser."""
+    return prior.prior if isinstance(prior, Learner) else prior

@@ -14,6 +14,7 @@ from dstm_jax.inference.engine import add_by_word, update_block
 from dstm_jax.inference.rules import by_length, rule_for
 from dstm_jax.inference.rules.base import Documents, Rule, log_vacancy
 from dstm_jax.inference.topics import Topics
+from dstm_jax.models.covariate import CovariatePrior
 from dstm_jax.models.prior import Prior
 
 # A fixed number, since stopping when a block has settled would tie a text to its neighbours.
@@ -39,19 +40,21 @@ class FoldIn:
         The last is the chance that the documents put at least one token of a word in a topic.
         """
         counts, mesh, n_topics = corpus.counts, self.mesh, self.n_topics
-        shape = counts.shape[0], n_topics
+        shape, features = (len(corpus), n_topics), None
+        if isinstance(self.doc_prior, CovariatePrior):
+            features = self.doc_prior.for_corpus(corpus, n_topics).features
         results = {name: np.empty(shape, np.float32) for name in BY_DOCUMENT if name in wanted}
         vacancy = zeros(mesh, *self.topics.weights.shape) if "occupancy" in wanted else None
         for short, rows in by_length(counts, self.doc_prior):
             if short not in self.rules:
                 self.rules[short] = share(mesh, rule_for(self.doc_prior, n_topics, short))
             shared = self.rules[short], self.topics
-            for stack in deal(mesh, counts, rows, n_topics, short):
-                slots, real = stack.documents, stack.documents >= 0
+            for stack in deal(mesh, counts, rows, n_topics, short, features):
+                slots = stack.documents
                 kept = {name: zeros(mesh, *slots.shape[1:], n_topics) for name in BY_DOCUMENT}
                 vacancy, kept = run(fold_in_step, mesh, shared, vacancy, stack, kept)
                 for name, result in results.items():
-                    result[slots[real]] = np.asarray(kept[name])[real]
+                    stack.collect(kept[name], result)
         if vacancy is not None:
             results["occupancy"] = -np.expm1(np.asarray(vacancy).sum(0)[: counts.shape[1]].T)
         return results

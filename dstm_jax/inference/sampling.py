@@ -17,8 +17,8 @@ from dstm_jax.inference.marginals import Marginals
 from dstm_jax.inference.rules import is_short
 from dstm_jax.inference.rules.base import normalised
 from dstm_jax.models.collapsed import Collapsed
-from dstm_jax.models.one_topic import as_mixture
 from dstm_jax.models.prior import Prior, Table
+from dstm_jax.models.spike_slab import SpikeSlabPrior
 
 BATCHES = 8  # of each chain's draws; their means give the standard errors
 BURN_IN = 0.25  # further sweeps before the draws, as a share of them
@@ -113,10 +113,10 @@ def _of_draw(
     corpus, n_topics, prior = model.corpus, model.n_topics, model.doc_prior
     by_document = jnp.zeros((len(corpus), n_topics)).at[model.documents, topics].add(1)
     by_topic = jnp.zeros((n_topics, corpus.n_words)).at[topics, corpus.tokens].add(1)
-    if mixture := as_mixture(prior):
+    if prior.has_one_topic():
         shares = normalised(by_document)
-        shares += corpus.empty[:, None] * normalised(shares.sum(0) + mixture.smoothing)
-        selectors = None if mixture is prior else shares
+        shares += corpus.empty[:, None] * normalised(prior.topic_weights(shares.sum(0)))
+        selectors = shares if isinstance(prior, SpikeSlabPrior) else None
     else:
         choose = partial(jnp.where, is_short(corpus.lengths, prior)[:, None])
         shares, selectors = jax.tree.map(choose, *(_row_means(p, by_document) for p in doc_priors))

@@ -2,7 +2,7 @@
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy import sparse
 
 from dstm_jax.corpus.blocks import power_of_two
@@ -16,9 +16,16 @@ NOISE = 0.1  # the share of each word's tokens that starts at random
 
 
 def starting_counts(
-    counts: sparse.csr_array, n_topics: int, rng: np.random.Generator, device: jax.Device
+    counts: sparse.csr_array,
+    n_topics: int,
+    rng: np.random.Generator,
+    device: jax.Device,
+    vectors: Float[np.ndarray, "documents dimensions"] | None = None,
 ) -> Float[np.ndarray, "words topics"]:
-    """Each word's tokens shared among the topics; at random, if there is too little to cluster."""
+    """Each word's tokens shared among the topics; at random, if there is too little to cluster.
+
+    The documents' `vectors` count as much as their words.
+    """
     totals = counts.sum(0)[:, None]
     noise = rng.standard_exponential((len(totals), n_topics), np.float32)
     noise *= totals / noise.sum(1, keepdims=True)
@@ -30,7 +37,9 @@ def starting_counts(
     if min(len(rows), int(np.count_nonzero(totals))) < n_topics or n_topics == 1:
         return noise
 
-    clusters = cluster(_weighted(sample), n_topics, rng, device)
+    clusters = cluster(
+        _weighted(sample), n_topics, rng, device, None if vectors is None else vectors[rows]
+    )
     cells = sample.indices.astype(np.int64) * n_topics + np.repeat(clusters, np.diff(sample.indptr))
     clustered = np.bincount(cells, sample.data, noise.size).reshape(noise.shape)
     return (1 - NOISE) * clustered * (totals.sum() / sample.sum()) + NOISE * noise
@@ -54,6 +63,24 @@ def with_background(start: Float[np.ndarray, "words topics"]) -> Float[np.ndarra
     sizes = merged.sum(0)
     common = 0.9 * np.minimum(np.median(merged / sizes, axis=1, keepdims=True) * sizes, merged)
     return np.column_stack([merged - common, common.sum(1)])
+
+
+def with_seeds(
+    start: Float[np.ndarray, "words topics"],
+    counts: sparse.csr_array,
+    seeds: Bool[np.ndarray, "seeded words"],
+) -> Float[np.ndarray, "words topics"]:
+    """Give each seeded topic the documents that hold its seeds, and the cluster most like them."""
+    from scipy.optimize import linear_sum_assignment
+
+    hits = counts @ sparse.csr_array(seeds.T, dtype=float)
+    seeded = (counts.T @ (hits / np.maximum(hits.sum(1), 1)[:, None])).toarray()
+    likeness = np.sqrt(seeded / seeded.sum(0)).T @ np.sqrt(start / start.sum(0))
+    matched = linear_sum_assignment(likeness, maximize=True)[1]
+    start = start[:, [*matched, *np.setdiff1d(np.arange(start.shape[1]), matched)]]
+    start = start * np.maximum(1 - seeded.sum(1) / np.maximum(counts.sum(0), 1), 0)[:, None]
+    start[:, : len(seeds)] += seeded
+    return start
 
 
 def _weighted(sample: sparse.csr_array) -> sparse.coo_array:

@@ -9,13 +9,14 @@ from jaxtyping import Float
 from scipy import sparse
 
 from dstm_jax.inference.devices import Stack, deal, run, share, split, zeros
-from dstm_jax.inference.engine import Tally, refresh, sweep_step
+from dstm_jax.inference.engine import Tally, document_step, refresh, sweep_step
 from dstm_jax.inference.learning import Learner
 from dstm_jax.inference.rules import by_length, rule_for
 from dstm_jax.inference.rules.base import INERTIA, Memory, Rule
 from dstm_jax.inference.rules.mixture import ClusterRule
 from dstm_jax.inference.rules.tokens import TokenRule
 from dstm_jax.inference.topics import Topics, padded_size
+from dstm_jax.models.covariate import features_of
 from dstm_jax.models.dirichlet import DirichletPrior
 from dstm_jax.models.prior import Prior
 
@@ -43,10 +44,10 @@ class Sweeper:
         self, counts: sparse.csr_array, doc_prior: Prior, n_topics: int, store: bool, mesh: Mesh
     ) -> None:
         self.n_words, self.n_topics, self.store, self.mesh = counts.shape[1], n_topics, store, mesh
-        self.works = []
+        self.works, self.n_documents = [], counts.shape[0]
         for short, rows in by_length(counts, doc_prior):
             rules = share(mesh, (rule_for(doc_prior, n_topics, short), WARM_UP_RULES[short]))
-            stacks = deal(mesh, counts, rows, n_topics, short)
+            stacks = deal(mesh, counts, rows, n_topics, short, features_of(doc_prior))
             self.works += [Work(stack, *rules) for stack in stacks]
 
     def restart(self, counts: Float[np.ndarray, "words topics"]) -> None:
@@ -80,6 +81,24 @@ class Sweeper:
         self.tally, self.fresh = tally, False
         self.topics = refresh(self.topics.prior, tally, self.n_words)
         return float(np.asarray(tally.log_likelihood).sum())
+
+    def follow(self, doc_prior: Prior) -> None:
+        """Update all documents under this prior from now on."""
+        rule = share(self.mesh, rule_for(doc_prior, self.n_topics, True))
+        for work in self.works:
+            work.rule = rule
+
+    def by_document(self) -> list[Float[np.ndarray, "documents topics"]]:
+        """The documents' expected counts, and their occupancy."""
+        tables = list(np.zeros((2, self.n_documents, self.n_topics), np.float32))
+        for work in self.works:
+            shape = *work.stack.documents.shape[1:], self.n_topics
+            kept = work.memory, [zeros(self.mesh, *shape) for _ in tables]
+            shared = work.rule, self.topics
+            _, (work.memory, found) = run(document_step, self.mesh, shared, None, work.stack, kept)
+            for values, table in zip(found, tables, strict=True):
+                work.stack.collect(values, table)
+        return tables
 
     @property
     def counts(self) -> Float[np.ndarray, "words topics"]:

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 from numpyro import handlers
 
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.models.one_topic import OneTopicPrior, as_mixture
+from dstm_jax.models.one_topic import OneTopicPrior
 from dstm_jax.models.prior import Prior, Table
 from dstm_jax.models.selection import Selection
 
@@ -43,7 +43,7 @@ class Collapsed:
         return np.repeat(np.arange(len(self.corpus)), self.corpus.lengths)
 
     def __call__(self) -> None:
-        one_topic = as_mixture(self.doc_prior) is not None
+        one_topic = self.doc_prior.has_one_topic()
         topic = self._topic_of_documents() if one_topic else self._topic_of_tokens()
         words = self.corpus.tokens
         if self.topics is not None:
@@ -71,7 +71,10 @@ class Collapsed:
             weights = jnp.full_like(sizes, self.doc_prior.smoothing)
             numpyro.factor("topics", log_sequence(weights, sizes))
         else:
-            numpyro.factor("topics", -len(topic) * jnp.log(self.n_topics))
+            weights = self.doc_prior.topic_weights(jnp.zeros((len(topic), self.n_topics)))
+            numpyro.factor(
+                "topics", dist.Categorical(logits=jnp.log(weights)).log_prob(topic).sum()
+            )
         return numpyro.deterministic("assignments", topic[self.documents])
 
     def _any_topic(self) -> dist.Distribution:

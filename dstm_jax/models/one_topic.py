@@ -6,7 +6,6 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from dstm_jax.checks import check_positive
 from dstm_jax.models.prior import Prior
-from dstm_jax.models.spike_slab import SpikeSlabPrior
 
 NEGLIGIBLE = 1e-20  # a Dirichlet concentration may not be zero
 
@@ -23,9 +22,13 @@ class OneTopicPrior(Prior):
         import numpyro.distributions as dist
 
         weights = numpyro.sample("weights", dist.Dirichlet(jnp.full(size, self.smoothing, float)))
-        with numpyro.plate("rows", rows):
-            topic = numpyro.sample("topic", dist.Categorical(weights))
-        return jax.nn.one_hot(topic, size) + NEGLIGIBLE
+        return declare_one_topic(weights, rows)
+
+    def has_one_topic(self) -> bool:
+        return True
+
+    def topic_weights(self, sizes: Float[Array, "*rows topics"]) -> Float[Array, "*rows topics"]:
+        return sizes + self.smoothing
 
     def check(self, side: str, size: int) -> None:
         if side != "doc":
@@ -33,8 +36,11 @@ class OneTopicPrior(Prior):
         check_positive("doc_smoothing", self.smoothing)
 
 
-def as_mixture(prior: Prior) -> OneTopicPrior | None:
-    """The same prior as a mixture, if it gives each document one topic."""
-    if isinstance(prior, SpikeSlabPrior) and prior.max_topics == 1:
-        return OneTopicPrior(1e9)  # every topic is as likely, whatever its size
-    return prior if isinstance(prior, OneTopicPrior) else None
+def declare_one_topic(chances: Float[Array, "*#rows size"], rows: int) -> Float[Array, "rows size"]:
+    """Draw each row's topic, and give the concentration that puts all its tokens there."""
+    import numpyro
+    import numpyro.distributions as dist
+
+    with numpyro.plate("rows", rows):
+        topic = numpyro.sample("topic", dist.Categorical(chances))
+    return jax.nn.one_hot(topic, chances.shape[-1]) + NEGLIGIBLE

@@ -69,6 +69,14 @@ class Prior(Tree):
         """The chance that each cell is selected, for a prior that selects."""
         return None
 
+    def has_one_topic(self) -> bool:
+        """Whether all of a document's tokens share a topic; if so, define `topic_weights`."""
+        return False
+
+    def topic_weights(self, sizes: Float[Array, "*rows topics"]) -> Float[Array, "*rows topics"]:
+        """In proportion to the chance of each topic, given how many other documents have it."""
+        return jnp.ones_like(sizes)
+
     def learn(self, counts: Table, occupied: Table) -> Self:
         """The word prior for the next sweep."""
         return self

@@ -57,6 +57,9 @@ class SpikeSlabPrior(Prior):
             selected = numpyro.sample("selected", Selection(sizes))
         return self.smoothing * selected + self.weak_smoothing
 
+    def has_one_topic(self) -> bool:
+        return self.max_topics == 1
+
     def cap(self, short: bool) -> int | None:
         """The most topics that a short or a long document may select."""
         if self.max_topics != "auto":

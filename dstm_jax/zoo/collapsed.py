@@ -11,8 +11,10 @@ from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.fitting import fit_cvb0
 from dstm_jax.inference.gibbs.fitting import fit_gibbs
 from dstm_jax.inference.job import Fit, Job
+from dstm_jax.models.covariate import without_documents
 from dstm_jax.models.printed import PrintedPrior
 from dstm_jax.models.prior import Prior, prepared
+from dstm_jax.models.seed_words import SeedWordsPrior
 from dstm_jax.zoo.estimator import Estimator, check_size
 
 if TYPE_CHECKING:
@@ -66,12 +68,16 @@ class CollapsedEstimator(Estimator):
         return diagnostics[name]
 
     def _solve(self, job: Job) -> Fit:
-        priors = self._priors_for(job.corpus, job.n_topics)
+        doc_prior, word_prior = priors = self._priors_for(job.corpus, job.n_topics)
         if self.engine == "cvb0":
-            return fit_cvb0(job, *priors, self.store_responsibilities)
-        if any(isinstance(prior, PrintedPrior) for prior in priors):
+            fit = fit_cvb0(job, *priors, self.store_responsibilities)
+        elif isinstance(doc_prior, PrintedPrior) or isinstance(word_prior, PrintedPrior):
             raise ValueError("rule='paper' is an update of CVB0, and cannot run under Gibbs")
-        return fit_gibbs(job, *priors, int(self.n_chains))
+        else:
+            fit = fit_gibbs(job, *priors, int(self.n_chains))
+        if isinstance(word_prior, SeedWordsPrior):
+            fit = fit._replace(topic_names=word_prior.topic_names(job.n_topics))
+        return fit._replace(doc_prior=without_documents(fit.doc_prior))
 
     def _check_settings(self) -> None:
         super()._check_settings()

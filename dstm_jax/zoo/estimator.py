@@ -17,12 +17,14 @@ from tqdm import tqdm
 
 from dstm_jax.checks import check_positive, check_whole
 from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.corpus.covariates import column
 from dstm_jax.evaluation.completion import perplexity
 from dstm_jax.files import FilePath
 from dstm_jax.inference.devices import make_mesh
 from dstm_jax.inference.fold_in import FoldIn
 from dstm_jax.inference.job import Fit, Job, Sweep
 from dstm_jax.inference.topics import Topics
+from dstm_jax.models.covariate import CovariatePrior
 from dstm_jax.zoo.archive import write_archive
 from dstm_jax.zoo.fitted import Fitted, Inferrer, column_names, main_topics
 
@@ -80,7 +82,8 @@ class Estimator(TransformerMixin, BaseEstimator):
             message = f"the fit had not settled after {self.max_sweeps} sweeps; raise max_sweeps"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         settings = corpus.vocabulary, corpus.tokenizer, corpus.text_column, seed
-        kept = dataclasses.replace(corpus, columns={})
+        needed = result.doc_prior.columns if isinstance(result.doc_prior, CovariatePrior) else ()
+        kept = dataclasses.replace(corpus, columns={name: column(corpus, name) for name in needed})
         return self._adopt(Fitted(result, *settings, corpus=kept))
 
     def fit_transform(self, X: Any, y: None = None) -> Float[np.ndarray, "documents topics"]:

@@ -11,11 +11,11 @@ from jaxtyping import Array, Float, Int
 
 from dstm_jax.corpus.blocks import power_of_two
 from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.inference.fitting import current
 from dstm_jax.inference.gibbs.moves import Counts, Step, move
 from dstm_jax.inference.gibbs.urns import ByWord, FixedUrn, urn_for
 from dstm_jax.inference.learning import Learner
 from dstm_jax.inference.rules import by_length
-from dstm_jax.models.one_topic import OneTopicPrior, as_mixture
 from dstm_jax.models.prior import Prior
 from dstm_jax.models.spike_slab import SpikeSlabPrior
 
@@ -43,8 +43,10 @@ def begin(
     """
     n_topics = guide.shape[1]
     doc_priors, runs = zip(*_runs(corpus, doc_prior, n_topics), strict=True)
-    rows = 1 if isinstance(doc_priors[0], OneTopicPrior) else len(corpus)
-    unplaced, by_document = np.full(corpus.n_tokens, -1), np.zeros((rows, n_topics), np.float32)
+    unplaced, by_document = (
+        np.full(corpus.n_tokens, -1),
+        np.zeros((len(corpus), n_topics), np.float32),
+    )
     return Chain._make((unplaced, guide, by_document, list(doc_priors), word_prior)), list(runs)
 
 
@@ -53,13 +55,15 @@ def sweep(chain: Chain, runs: list[Step], key: Array) -> tuple[Chain, Float[Arra
     urn_key, *keys = jax.random.split(key, len(runs) + 1)
     assignments, table, by_document, doc_priors, word_prior = chain
     urn = urn_for(word_prior, table, urn_key)
-    counts = Counts(table, by_document, table.sum(0), jnp.sign(table).sum(0))
+    counts = Counts(table, by_document, by_document.sum(0), table.sum(0), jnp.sign(table).sum(0))
     table, log_likelihood = jnp.zeros_like(table), jnp.zeros(())
     for prior, steps, key in zip(doc_priors, runs, keys, strict=True):
         real = steps.tokens >= 0
         draws = jax.random.uniform(key, (len(real), real.shape[1] + 1))
         old = jnp.where(real, assignments[steps.tokens], -1)
-        counts, moved = jax.lax.scan(partial(move, prior, urn), counts, (steps, old, draws))
+        counts, moved = jax.lax.scan(
+            partial(move, current(prior), urn), counts, (steps, old, draws)
+        )
         places = jnp.where(real, steps.tokens, len(assignments))
         assignments = assignments.at[places].set(moved.topics, mode="drop")
         table = table.at[steps.words, moved.topics].add(real)
@@ -69,7 +73,7 @@ def sweep(chain: Chain, runs: list[Step], key: Array) -> tuple[Chain, Float[Arra
         word_prior = word_prior.learn(table.T, jnp.sign(table.T))
     by_document = counts.by_document
     if isinstance(doc_priors[0], Learner):
-        doc_priors = [doc_priors[0].learn(by_document, jnp.sign(by_document))]
+        doc_priors = [doc_priors[0].learn(by_document, jnp.sign(by_document))] * len(runs)
     return Chain(assignments, table, by_document, doc_priors, word_prior), log_likelihood
 
 
@@ -77,8 +81,8 @@ def _runs(corpus: Corpus, prior: Prior, n_topics: int) -> Iterator[tuple[Prior, 
     """The steps of a sweep, in runs of one shape and one document prior."""
     lengths = corpus.lengths
     documents = np.repeat(np.arange(len(corpus)), lengths)
-    if mixture := as_mixture(prior):
-        yield from ((mixture, steps) for steps in _document_steps(corpus, documents))
+    if current(prior).has_one_topic():
+        yield from ((prior, steps) for steps in _document_steps(corpus, documents))
         return
     groups = [(prior.for_documents(n_topics), np.arange(len(corpus)))]
     if isinstance(prior, SpikeSlabPrior):

@@ -28,7 +28,7 @@ def fit_gibbs(job: Job, doc_prior: Prior, word_prior: Prior, n_chains: int) -> F
         raise ValueError(
             f"Gibbs would hold {cells:,} counts, and its limit is {MAX_CELLS:,}; use engine='cvb0'"
         )
-    sweeper, history = warm_up(job, doc_prior, store=None)
+    sweeper, history = warm_up(job, doc_prior, word_prior, store=None)
     chain, runs = begin(job.corpus, learning(doc_prior), learning(word_prior), sweeper.counts)
     chains = jax.tree.map(lambda leaf: np.stack([np.asarray(leaf)] * n_chains), chain)
     nothing = np.zeros_like(chains.by_word)
@@ -75,7 +75,6 @@ def _advance(
 ) -> tuple[Chain, Sums, Float[Array, " chains"]]:
     keys = jax.random.split(jax.random.key(seed), len(chains.assignments))
     chains, scores = jax.vmap(sweep, (0, None, 0))(chains, runs, keys)
-    mixture = chains.by_document.shape[1] == 1
-    sizes = (chains.by_document if mixture else normalised(chains.by_document)).sum(1)
+    sizes = normalised(chains.by_document).sum(1)
     drawn = chains.by_word, jnp.sign(chains.by_word), sizes
     return chains, jax.tree.map(lambda total, new: total + weight * new, sums, drawn), scores

@@ -9,7 +9,6 @@ from jaxtyping import Array, Bool, Float, Int
 from dstm_jax.corpus.blocks import take
 from dstm_jax.inference.gibbs.urns import ByToken, ByWord, Urn, Words
 from dstm_jax.inference.rules.base import TINY
-from dstm_jax.models.one_topic import OneTopicPrior
 from dstm_jax.models.prior import Prior
 
 Topics = Int[Array, " tokens"]  # -1 for padding, and for a token that has no topic yet
@@ -18,7 +17,8 @@ ByTopic = Float[Array, " topics"]
 
 class Counts(NamedTuple):
     by_word: ByWord
-    by_document: Float[Array, "documents topics"]  # in a mixture, one row that counts documents
+    by_document: Float[Array, "documents topics"]  # in a mixture a document counts once
+    sizes: ByTopic  # in a mixture, the number of documents
     totals: ByTopic
     used: ByTopic  # the number of distinct words
 
@@ -41,7 +41,7 @@ def move(
     prior: Prior, urn: Urn, counts: Counts, given: tuple[Step, Topics, Array]
 ) -> tuple[Counts, Outcome]:
     """Given a step, its tokens' old topics, and uniform draws."""
-    if isinstance(prior, OneTopicPrior):
+    if prior.has_one_topic():
         return _move_document(prior, urn, counts, *given)
     return _move_tokens(prior, urn, counts, *given)
 
@@ -78,6 +78,7 @@ def _move_tokens(
     counts = Counts(
         _add(by_word, words, new, 1),
         _add(by_document, step.documents, new, 1),
+        counts.sizes,
         totals + jax.nn.one_hot(new, n_topics).sum(0),
         used + jnp.where(accepted, after.opened, before.opened),
     )
@@ -86,7 +87,7 @@ def _move_tokens(
 
 
 def _move_document(
-    prior: OneTopicPrior,
+    prior: Prior,
     urn: Urn,
     counts: Counts,
     step: Step,
@@ -99,18 +100,17 @@ def _move_document(
     seen = take(by_word, words) + step.repeats[:, None]
     opens = ((seen == 0) & real).astype(seen.dtype)
     length, opened = real.sum(), opens.sum(0)
-    sizes, totals = counts.by_document - was, counts.totals - was * length
+    sizes, totals = counts.sizes - was, counts.totals - was * length
     used = counts.used - was * opened
 
     earlier = jnp.arange(len(words))[:, None]
     chances = urn.chances(by_word, words, seen, totals + earlier, used + opens.cumsum(0) - opens)
-    weights = sizes[0] + prior.smoothing
+    weights = prior.for_rows(step.documents[0]).topic_weights(sizes)
     log_joint = jnp.log(weights / weights.sum()) + jnp.where(real, jnp.log(chances), 0).sum(0)
     topic = _draw(jax.nn.softmax(log_joint), draws[0])
     new, now = jnp.where(real[:, 0], topic, -1), jax.nn.one_hot(topic, n_topics)
-    counts = Counts(
-        _add(by_word, words, new, 1), sizes + now, totals + now * length, used + now * opened
-    )
+    tables = _add(by_word, words, new, 1), counts.by_document.at[step.documents[0]].set(now)
+    counts = Counts(*tables, sizes + now, totals + now * length, used + now * opened)
     return counts, Outcome(new, jax.nn.logsumexp(log_joint))
 
 

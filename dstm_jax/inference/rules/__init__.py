@@ -1,6 +1,7 @@
 """The updates of a block of documents, and which prior gets which."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import singledispatch
 
 import numpy as np
@@ -8,10 +9,11 @@ from jaxtyping import Bool, Int
 from scipy import sparse
 
 from dstm_jax.inference.rules.base import Rule
+from dstm_jax.inference.rules.covariates import CovariateRule
 from dstm_jax.inference.rules.mixture import MixtureRule
 from dstm_jax.inference.rules.sets import SetRule
 from dstm_jax.inference.rules.tokens import PaperRule, TokenRule
-from dstm_jax.models.one_topic import OneTopicPrior
+from dstm_jax.models.covariate import CovariatePrior
 from dstm_jax.models.printed import PrintedPrior
 from dstm_jax.models.prior import Prior
 from dstm_jax.models.spike_slab import SHORT_TEXT, SpikeSlabPrior
@@ -36,6 +38,8 @@ def by_length(
 @singledispatch
 def rule_for(prior: Prior, n_topics: int, short: bool) -> Rule:
     """The update for short or for long documents. Register a prior here to replace its update."""
+    if prior.has_one_topic():
+        return MixtureRule(prior)
     return TokenRule(prior.for_length(short, n_topics))
 
 
@@ -53,5 +57,5 @@ def _printed(prior: PrintedPrior, n_topics: int, short: bool) -> Rule:
 
 
 @rule_for.register
-def _one_topic(prior: OneTopicPrior, n_topics: int, short: bool) -> Rule:
-    return MixtureRule(prior.smoothing)
+def _covariate(prior: CovariatePrior, n_topics: int, short: bool) -> Rule:
+    return CovariateRule(replace(prior, features=None))

@@ -7,13 +7,14 @@ import jax.numpy as jnp
 
 from dstm_jax.corpus.blocks import Block
 from dstm_jax.inference.rules.base import Documents, Evidence, Memory, Posterior, Rule, normalised
+from dstm_jax.models.prior import Prior
 from dstm_jax.models.special import log_rising
 
 
 class MixtureRule(Rule):
     """CVB0 for the collapsed mixture of unigrams."""
 
-    smoothing: float
+    prior: Prior
     whole_documents: ClassVar[bool] = True
 
     def update(
@@ -28,7 +29,7 @@ class MixtureRule(Rule):
         words = log_rising(evidence.weights, counts) / jnp.maximum(counts, 1)
         row_lengths = jnp.maximum(block.spread(lengths), 1)
         totals = log_rising(evidence.totals, row_lengths) / row_lengths
-        log_prior = jnp.log(normalised(sizes + self.smoothing))
+        log_prior = jnp.log(normalised(self.prior.topic_weights(sizes)))
         return _choose(block, log_prior + block.sum_tokens(words - totals))
 
 

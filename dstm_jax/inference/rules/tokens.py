@@ -31,7 +31,7 @@ class TokenRule(Rule):
     def update(
         self, block: Block, evidence: Evidence, memory: Memory | None, rounds: int
     ) -> Posterior:
-        chances = evidence.chances
+        chances, by_row = evidence.chances, self.prior.for_rows(block.owners)
 
         def refine(state: Memory) -> tuple[Memory, Documents]:
             old = state.responsibilities
@@ -39,7 +39,7 @@ class TokenRule(Rule):
             selectors = self._reselect(counts, state.selectors)
             others = jnp.maximum(block.spread(counts) - old, 0)
             selected = None if selectors is None else block.spread(selectors)
-            weights = others + self._pseudo_counts(others, occupancy(others), selected)
+            weights = _smoothed(by_row, others, occupancy(others), selected)
             joint = weights * chances
             likelihood = joint.sum(-1, keepdims=True) / weights.sum(-1, keepdims=True)
             new = Memory(normalised(joint), selectors)
@@ -56,7 +56,7 @@ class TokenRule(Rule):
 
         counts = block.sum_tokens(responsibilities)
         occupied = 1 - jnp.exp(block.sum_tokens(log_vacancy(responsibilities)))
-        shares = normalised(counts + self._pseudo_counts(counts, occupied, selectors))
+        shares = normalised(_smoothed(self.prior, counts, occupied, selectors))
         if selectors is None:
             selectors = self.prior.selectors(counts, occupied)
         return Posterior(responsibilities, shares, selectors, log_likelihood)
@@ -73,9 +73,11 @@ class TokenRule(Rule):
     def _reselect(self, counts: Documents, selectors: Documents | None) -> Documents | None:
         return None
 
-    def _pseudo_counts(self, counts: Table, occupied: Table, selectors: Table | None) -> Table:
-        summary = self.prior.summarise(counts, occupied) if selectors is None else selectors
-        return self.prior.pseudo_counts(summary, counts, occupied)
+
+def _smoothed(prior: Prior, counts: Table, occupied: Table, selectors: Table | None) -> Table:
+    if selectors is None:
+        return prior.smooth(counts, occupied)
+    return counts + prior.pseudo_counts(selectors, counts, occupied)
 
 
 class PaperRule(TokenRule):
