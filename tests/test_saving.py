@@ -155,3 +155,17 @@ def test_a_file_holds_no_more_of_a_source_than_the_models_words(path, tmp_path):
     source.unlink()
     assert dstm.load(path).word_prior.word_probabilities == str(source)
     assert dstm.load(path).word_prior_.word_probabilities[-1] == pytest.approx(6 / 21)
+
+
+def test_seed_words_and_covariates_come_back_whole(path):
+    columns = {"shop": ["farm"] * 20 + ["garage"] * 20, "price": range(40), "vector": np.eye(40)}
+    corpus = dstm.Corpus.from_texts(FRUIT, columns=columns)
+    seeds, covariates = dstm.SeedWordsPrior({"parts": ["nut"]}), dstm.CovariatePrior(list(columns))
+    model = dstm.TopicModel(2, covariates, seeds, random_state=0).fit(corpus)
+    model.save(path)
+    loaded = dstm.load(path)
+    assert loaded.get_params() == model.get_params()
+    assert loaded.topic_names_ == ["parts", ""]
+    assert loaded.doc_prior_.report == model.doc_prior_.report
+    assert np.array_equal(loaded.word_prior_.concentration(), model.word_prior_.concentration())
+    np.testing.assert_allclose(loaded.transform(corpus), model.transform(corpus), atol=1e-6)

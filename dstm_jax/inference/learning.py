@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike, Float
 
@@ -57,8 +58,11 @@ class Learner(Prior):
 
     def finished(self, counts: Table, occupied: Table) -> LearnedPrior:
         """The prior that a fit leaves behind, with its report on the last counts."""
-        report = Report(*map(float, _assess(self.prior, counts, occupied)))
-        return dataclasses.replace(self.prior, report=report)
+        prior = self.prior
+        objective, residual = map(float, _assess(prior, counts, occupied))
+        weights = jax.tree.leaves([getattr(prior, n) for n in prior.lassos() or prior.parameters])
+        share = float(sum(map(np.count_nonzero, weights)) / sum(map(np.size, weights)))
+        return dataclasses.replace(prior, report=Report(objective, residual, share))
 
 
 def learning(prior: Prior) -> Prior:
@@ -69,9 +73,7 @@ def learning(prior: Prior) -> Prior:
     if not (prior.steps and prior.parameters):
         return prior
     parameters = jax.tree.map(lambda value: jnp.asarray(value, jnp.float32), prior.parameters)
-    return Learner(
-        prior.at(parameters), prior.solver().init(parameters)
-    )
+    return Learner(prior.at(parameters), prior.solver().init(parameters))
 
 
 def _smooth_objective(
@@ -92,13 +94,9 @@ def _lassos(prior: LearnedPrior) -> dict[str, Lasso]:
 
 
 @jax.jit
-def _assess(prior: LearnedPrior, counts: Table, occupied: Table) -> tuple[ArrayLike, ...]:
-    parameters = prior.parameters
+def _assess(prior: LearnedPrior, counts: Table, occupied: Table) -> tuple[Array, Array]:
+    """The whole objective and the KKT residual."""
     smooth = partial(_smooth_objective, prior, counts, occupied)
-    value, grad = jax.value_and_grad(smooth)(parameters)
-    weights = jax.tree.leaves([parameters[name] for name in prior.lassos() or parameters])
-    return (
-        value + prior.whole_penalty() - prior.penalty(),
-        kkt_residual(_lassos(prior), parameters, grad),
-        sum(map(jnp.count_nonzero, weights)) / sum(map(jnp.size, weights)),
-    )
+    value, grad = jax.value_and_grad(smooth)(prior.parameters)
+    objective = value + prior.whole_penalty() - prior.penalty()
+    return objective, kkt_residual(_lassos(prior), prior.parameters, grad)

@@ -18,6 +18,7 @@ import optax
 from dstm_jax.corpus.tokenizer import Tokenizer
 from dstm_jax.files import FilePath, replacing
 from dstm_jax.inference.job import Fit, Sweep
+from dstm_jax.models.covariate import CovariatePrior
 from dstm_jax.models.dirichlet import DirichletPrior
 from dstm_jax.models.embedding import EmbeddingPrior
 from dstm_jax.models.informed import InformedPrior
@@ -25,6 +26,7 @@ from dstm_jax.models.learned import Report
 from dstm_jax.models.one_topic import OneTopicPrior
 from dstm_jax.models.printed import PrintedPrior
 from dstm_jax.models.prior import Prior
+from dstm_jax.models.seed_words import SeedWordsPrior
 from dstm_jax.models.sparse import GroupPrior, SparsePrior
 from dstm_jax.models.spike_slab import SpikeSlabPrior
 from dstm_jax.models.word_features import WordFeaturesPrior
@@ -32,11 +34,13 @@ from dstm_jax.zoo.fitted import Fitted
 
 FORMAT_VERSION = 2
 BUILT_IN = (
+    CovariatePrior,
     DirichletPrior,
     EmbeddingPrior,
     GroupPrior,
     OneTopicPrior,
     PrintedPrior,
+    SeedWordsPrior,
     SparsePrior,
     SpikeSlabPrior,
     WordFeaturesPrior,
