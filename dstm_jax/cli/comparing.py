@@ -31,7 +31,7 @@ def compare(
     from dstm_jax.report.comparison import plot_comparison
 
     check_out(out, FILES, *filter(None, [file]))
-    model = model_flags.estimator(topics)
+    model = model_flags.estimator(topics, file_flags.document_vectors is not None)
     corpus = dstm.Corpus.from_texts(TOY) if file is None else read(file, file_flags, word_flags)
     note(f"Comparing on {corpus}" + ("." if file else f": {' / '.join(TOY)}."))
     options = given(methods=method, n_draws=draws, n_chains=model_flags.n_chains)

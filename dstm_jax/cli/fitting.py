@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import dstm_jax as dstm
-from dstm_jax.cli.input_flags import File, FileFlags, WordFlags, read
+from dstm_jax.cli.input_flags import File, FileFlags, WordFlags, read, read_for
 from dstm_jax.cli.model_flags import ModelFlags, Seed
 from dstm_jax.cli.output import check_out
 
@@ -38,7 +38,8 @@ def fit(
     check_out(out, jobs.FIT_FILES, file)
     if not (topics == "auto" or (topics.isdecimal() and int(topics))):
         raise ValueError(f"--topics must be auto or a whole number of at least 1, not {topics!r}")
-    model = model_flags.estimator("auto" if topics == "auto" else int(topics))
+    vectors = file_flags.document_vectors is not None
+    model = model_flags.estimator("auto" if topics == "auto" else int(topics), vectors)
     jobs.fit(model, read(file, file_flags, word_flags), out, _title(file), by, pool_by)
 
 
@@ -55,15 +56,12 @@ def apply(
 ) -> None:
     """Give new texts their topics under a saved model."""
     from dstm_jax.cli import jobs
-    from dstm_jax.corpus.reading import read_columns
 
     dstm.configure()
     files = ("documents.csv", "report.html") if report or by else ("documents.csv",)
     check_out(out, files, file, model, *filter(None, [names]))
     loaded = dstm.load(model).name_topics(jobs.read_names(names) if names else {})
-    expected = {"text_column": file_flags.text_column or loaded.text_column_}
-    columns = read_columns(file, **file_flags.options() | expected)
-    jobs.apply(loaded, columns, file_flags.text_column, out, files, _title(file), by)
+    jobs.apply(loaded, read_for(loaded, file, file_flags), out, files, _title(file), by)
 
 
 def demo(out: Out = None, seed: Seed = 0) -> None:

@@ -1,6 +1,6 @@
 """The flags that say how a file becomes a corpus."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +11,9 @@ from dstm_jax.cli.flags import flag, given
 
 if TYPE_CHECKING:
     from dstm_jax.corpus.corpus import Corpus
+    from dstm_jax.zoo.estimator import Estimator
+
+VECTORS = "document_vectors"  # the column that --document-vectors becomes
 
 File = Annotated[
     Path,
@@ -33,10 +36,27 @@ class FileFlags:
     skip_rows: Annotated[int | None, flag("File", "The lines above the header.")] = None
     sheet: Annotated[str | None, flag("File", "The name of a workbook's sheet.")] = None
     format: Annotated[str | None, flag("File", "csv, tsv, excel, json, parquet or lines.")] = None
+    document_vectors: Annotated[
+        Path | None, flag("File", "A .npy file with a row for each record.", exists=True)
+    ] = None
 
     def options(self) -> dict[str, Any]:
         delimiter = "\t" if self.delimiter in ("tab", r"\t") else self.delimiter
-        return vars(self) | {"delimiter": delimiter}
+        return {k: v for k, v in vars(self).items() if k != VECTORS} | {"delimiter": delimiter}
+
+    def with_vectors(self, corpus: "Corpus") -> "Corpus":
+        import numpy as np
+
+        if self.document_vectors is None:
+            return corpus
+        with self.document_vectors.open("rb") as file:
+            try:
+                vectors = np.lib.format.read_array(file)
+            except ValueError:
+                raise ValueError(f"{file.name} is not an array from numpy.save") from None
+        if vectors.ndim != 2 or vectors.dtype.kind not in "iuf":
+            raise ValueError(f"{file.name} must hold a row of numbers for each record")
+        return corpus.with_columns({VECTORS: vectors})
 
 
 @dataclass
@@ -62,7 +82,27 @@ class WordFlags:
 
 
 def read(file: Path, file_flags: FileFlags, word_flags: WordFlags) -> "Corpus":
-    return dstm.read_corpus(file, **file_flags.options(), **word_flags.options())
+    corpus = dstm.read_corpus(file, **file_flags.options(), **word_flags.options())
+    return file_flags.with_vectors(corpus)
+
+
+def read_for(model: "Estimator", file: Path, flags: FileFlags) -> "Corpus":
+    """A file as a fitted model reads it: by default, from the column that it was fitted to."""
+    from dstm_jax.corpus.reading import read_columns
+
+    expected = {"text_column": flags.text_column or model.text_column_}
+    columns = read_columns(file, **flags.options() | expected)
+    return flags.with_vectors(aligned(model, columns, flags.text_column))
+
+
+def aligned(model: "Estimator", columns: dict[str, list[str]], name: str | None) -> "Corpus":
+    from dstm_jax.corpus.layout import folded
+    from dstm_jax.corpus.reading import find_text_column
+
+    if name is None and model.text_column_ and folded(model.text_column_) in map(folded, columns):
+        name = model.text_column_
+    name = find_text_column(columns, name)
+    return replace(model.align(columns[name]), columns=columns, text_column=name)
 
 
 def _stop_words(choice: str) -> str | list[str]:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,6 @@ from jaxtyping import Float
 from dstm_jax import report
 from dstm_jax.cli.output import note, write_all
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.corpus.layout import folded
 from dstm_jax.corpus.pooling import pool
 from dstm_jax.corpus.reading import find_text_column, read_columns
 from dstm_jax.report.tables import document_columns, topic_columns, topic_lines, write_table
@@ -51,26 +49,17 @@ def fit(
 
 def apply(
     model: Estimator,
-    columns: dict[str, list[str]],
-    text_column: str | None,
+    corpus: Corpus,
     out: Path,
     files: tuple[str, ...],
     title: str,
     by: list[str] | None,
 ) -> None:
-    if (
-        text_column is None
-        and model.text_column_
-        and folded(model.text_column_) in map(folded, columns)
-    ):
-        text_column = model.text_column_
-    text_column = find_text_column(columns, text_column)
-    corpus = replace(model.align(columns[text_column]), columns=columns, text_column=text_column)
     by = _columns_named(corpus, by)
     shares = model.transform(corpus)
     note(
-        f"Read {len(corpus):,} documents from the column {text_column!r}; the model has not seen "
-        f"{corpus.n_unseen:,} of their {corpus.n_unseen + corpus.n_tokens:,} tokens."
+        f"Read {len(corpus):,} documents from the column {corpus.text_column!r}; the model has not "
+        f"seen {corpus.n_unseen:,} of their {corpus.n_unseen + corpus.n_tokens:,} tokens."
     )
     _note_empty(corpus)
     write_all(out, _writers(files, model, corpus, shares, title, by))

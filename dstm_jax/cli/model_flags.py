@@ -1,6 +1,7 @@
 """The flags that choose a model and say how it is fitted."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
@@ -8,6 +9,7 @@ from typer import Option
 import dstm_jax as dstm
 from dstm_jax.checks import check_choice
 from dstm_jax.cli.flags import flag, given
+from dstm_jax.cli.prior_flags import PriorFlags
 
 if TYPE_CHECKING:
     from dstm_jax.zoo.estimator import Estimator
@@ -17,8 +19,10 @@ Pair = tuple[float, float]
 
 
 @dataclass
-class ModelFlags:
-    model: Annotated[str, Option(help="dual-sparse, lda or mixture.")] = "dual-sparse"
+class ModelFlags(PriorFlags):
+    model: Annotated[str, Option(help="dual-sparse, lda, mixture, btm, reg-lda or stc.")] = (
+        "dual-sparse"
+    )
     seed: Seed = 0
     doc_smoothing: Annotated[float | None, flag("Model", "The prior weight of a topic.")] = None
     word_smoothing: Annotated[float | None, flag("Model", "The prior weight of a word.")] = None
@@ -27,6 +31,17 @@ class ModelFlags:
     word_selection: Annotated[Pair | None, flag("Model", "Beta prior on selecting words.")] = None
     max_topics: Annotated[str | None, flag("Model", "For a document: N, auto or none.")] = None
     rule: Annotated[str | None, flag("Model", "auto, sets, tokens or paper.")] = None
+    learn_doc_smoothing: Annotated[bool | None, flag("Baselines", "lda: by Newton steps.")] = None
+    window: Annotated[int | None, flag("Baselines", "btm, reg-lda: words that pair.")] = None
+    reference: Annotated[Path | None, flag("Baselines", "reg-lda: other texts.", exists=True)] = (
+        None
+    )
+    form: Annotated[str | None, flag("Baselines", "reg-lda: quadratic or convolved.")] = None
+    strength: Annotated[float | None, flag("Baselines", "reg-lda: of the quadratic form.")] = None
+    normalise: Annotated[bool | None, flag("Baselines", "reg-lda: the convolved form.")] = None
+    doc_penalty: Annotated[float | None, flag("Baselines", "stc: on a document's code.")] = None
+    coupling: Annotated[float | None, flag("Baselines", "stc: of word and document codes.")] = None
+    sparsity: Annotated[float | None, flag("Baselines", "stc: the L1 penalty.")] = None
     engine: Annotated[str | None, flag("Fit", "cvb0 or gibbs; for lda also vb.")] = None
     n_chains: Annotated[int | None, flag("Fit", "The number of Gibbs chains.", "--chains")] = None
     max_sweeps: Annotated[int | None, flag("Fit", "The most passes over the texts.")] = None
@@ -34,11 +49,15 @@ class ModelFlags:
     store: Annotated[bool | None, flag("Fit", "Keep responsibilities in memory.")] = None
     cpu_devices: Annotated[int | None, flag("Fit", "The number of cores to use.")] = None
 
-    def estimator(self, n_topics: int | Literal["auto"]) -> "Estimator":
-        """Set JAX up, and make the model that the flags describe."""
+    def estimator(self, n_topics: int | Literal["auto"], vectors: bool = False) -> "Estimator":
+        """Set JAX up, and make the model that the flags describe.
+
+        `vectors` says that the documents come with vectors.
+        """
+        from dstm_jax.zoo.collapsed import CollapsedEstimator
         from dstm_jax.zoo.loading import MODELS
 
-        settings = given(**vars(self))
+        settings = given(**{k: v for k, v in vars(self).items() if k not in vars(PriorFlags())})
         kind = settings.pop("model")
         check_choice("--model", kind, tuple(MODELS))
         dstm.configure(settings.pop("cpu_devices", None))
@@ -50,4 +69,13 @@ class ModelFlags:
             settings["max_topics"] = int(self.max_topics) if self.max_topics.isdecimal() else named
         if foreign := sorted(settings.keys() - MODELS[kind]().get_params()):
             raise ValueError(f"--{foreign[0].replace('_', '-')} does not apply to --model {kind}")
-        return MODELS[kind](n_topics, **settings)
+        if self.reference is not None:
+            settings["reference"] = dstm.read_corpus(self.reference).texts
+        model = MODELS[kind](n_topics, **settings)
+        if not (priors := self.priors(self.doc_smoothing, self.word_smoothing, vectors)):
+            return model
+        if not isinstance(model, CollapsedEstimator):
+            raise ValueError(f"--model {kind} takes no other priors")
+        own = dict(zip(("doc_prior", "word_prior"), model.priors(), strict=True))
+        shared = {k: v for k, v in settings.items() if k in dstm.TopicModel().get_params()}
+        return dstm.TopicModel(n_topics, **own | priors | shared)

@@ -37,8 +37,12 @@ def column(corpus: Corpus, name: str) -> list[Any]:
     return corpus.columns[find_text_column(corpus.columns, name)]
 
 
+def holds_vectors(cells: Sequence[Any]) -> bool:
+    return any(np.ndim(cell) and np.asarray(cell).dtype.kind in "iuf" for cell in cells[:1])
+
+
 def coding_of(name: str, cells: list[Any], categorical: bool) -> Coding:
-    if any(np.ndim(cell) for cell in cells[:1]):
+    if holds_vectors(cells):
         vectors = _unit(_vectors(name, cells))
         centred = vectors - vectors.mean(0)
         axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :DIMENSIONS]

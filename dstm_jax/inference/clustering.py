@@ -17,6 +17,7 @@ POWER_STEPS = 16  # fewer leave the flat spectrum of short text unresolved, and 
 MAX_RANK = 320
 LLOYD_STEPS = 8
 SEED_TRIALS = 8
+WORDS_BESIDE_VECTORS = 0.7
 
 
 class Chunks(NamedTuple):
@@ -88,8 +89,10 @@ def _embed(
 
 
 @jit
-def _joined(*views: Float[Array, "documents _"]) -> Float[Array, "documents rank"]:
-    return _unit(jnp.hstack([_unit(view) for view in views]))
+def _joined(
+    points: Float[Array, "documents rank"], vectors: Float[Array, "documents dimensions"]
+) -> Float[Array, "documents both"]:
+    return _unit(jnp.hstack([WORDS_BESIDE_VECTORS * points, _unit(vectors)]))
 
 
 @jit

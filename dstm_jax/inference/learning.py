@@ -38,23 +38,24 @@ class Learner(Prior):
         return self.prior.concentration()
 
     def learn(self, counts: Table, occupied: Table) -> Self:
-        solver = optax.with_extra_args_support(self.prior.solver())
-        smooth = partial(_smooth_objective, self.prior, counts, occupied)
+        prior = self.prior.learn(counts, occupied)  # for what has a closed form
+        solver = optax.with_extra_args_support(prior.solver())
+        smooth = partial(_smooth_objective, prior, counts, occupied)
 
         def step(_: int, carry: tuple[Parameters, optax.OptState]) -> tuple[Parameters, Any]:
             parameters, state = carry
             value, grad = jax.value_and_grad(smooth)(parameters)
             extras = {"value": value, "grad": grad, "value_fn": smooth}
             if isinstance(solver, Solver):
-                prior = self.prior.at(parameters)
-                curvature = prior.curvature(_curvature(prior.concentration(), counts))
-                extras |= {"penalty": _lassos(prior), "curvature": curvature}
+                moved = prior.at(parameters)
+                curvature = moved.curvature(_curvature(moved.concentration(), counts))
+                extras |= {"penalty": _lassos(moved), "curvature": curvature}
             updates, state = solver.update(grad, state, parameters, **extras)
             return optax.apply_updates(parameters, updates), state
 
-        start = self.prior.parameters, self.state
-        parameters, state = jax.lax.fori_loop(0, self.prior.steps, step, start)
-        return type(self)(self.prior.at(parameters), state)
+        start = prior.parameters, self.state
+        parameters, state = jax.lax.fori_loop(0, prior.steps, step, start)
+        return type(self)(prior.at(parameters), state)
 
     def finished(self, counts: Table, occupied: Table) -> LearnedPrior:
         """The prior that a fit leaves behind, with its report on the last counts."""

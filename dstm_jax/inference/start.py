@@ -24,7 +24,7 @@ def starting_counts(
 ) -> Float[np.ndarray, "words topics"]:
     """Each word's tokens shared among the topics; at random, if there is too little to cluster.
 
-    The documents' `vectors` count as much as their words.
+    The documents' `vectors` are clustered along with their words.
     """
     totals = counts.sum(0)[:, None]
     noise = rng.standard_exponential((len(totals), n_topics), np.float32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, field, replace
+from functools import partial
 from typing import Any, Literal, Self
 
 import jax.numpy as jnp
@@ -13,10 +14,12 @@ from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.covariates import Coding, coding_of, column, encoded
 from dstm_jax.models.learned import LearnedPrior, learned
 from dstm_jax.models.one_topic import declare_one_topic
-from dstm_jax.models.prior import Prior, static
+from dstm_jax.models.prior import Prior, Table, static
 from dstm_jax.models.spike_slab import SHORT_TEXT
 
 MAX_CELLS = 2**28  # documents times (features + topics)
+
+matmul = partial(jnp.matmul, precision="highest")
 
 
 class CovariatePrior(LearnedPrior):
@@ -25,8 +28,9 @@ class CovariatePrior(LearnedPrior):
     - `columns`: names of the corpus's columns. One of numbers is standardised, unless it is named
       in `categorical`; one of vectors, such as sentence embeddings, also guides the start.
     - `scale`: the prior standard deviation of the weights.
-    - `vector_weight`: the most that a vector may add to a log weight. Vectors made from the text
-      predict its words too well, and left free they would overrule them.
+    - `vector_weight`: vectors made from the text predict its words so well that a regression on
+      them would overrule the words. They add to a topic's log weight this share of their log
+      density in a Gaussian at the topic's mean vector.
     - `one_topic`: give each document one topic, in proportion to the weights, rather than shares
       from their Dirichlet. "auto" does so for vectors of mostly short documents.
     """
@@ -36,9 +40,10 @@ class CovariatePrior(LearnedPrior):
     categorical: Sequence[str] = static(())
     smoothing: float = 0.1
     scale: float = 1.0
-    vector_weight: float = 15.0
+    vector_weight: float = 0.5
     one_topic: bool | Literal["auto"] = static("auto")
-    weights: Any = learned(None)  # a row for the intercept, then one for each feature
+    weights: Any = learned(None)  # a row for the intercept, then for each number or level
+    centres: Any = field(default=None, repr=False)  # each topic's mean vector
     # What a fit finds of the columns: the parts of each one's `Coding`.
     kinds: tuple[tuple[str, tuple[str, ...]], ...] = field(
         default=(), repr=False, metadata={"static": True}
@@ -58,7 +63,11 @@ class CovariatePrior(LearnedPrior):
     def concentration(self) -> Float[Array, "documents topics"]:
         if self.features is None:
             raise ValueError("this prior has no documents; use model.program(corpus)")
-        logits = jnp.matmul(self.features, self._coefficients(), precision="highest")
+        plain, vectors = self._split(self.features)
+        closeness = matmul(vectors, self.centres) - jnp.square(self.centres).sum(0) / 2
+        # A unit vector's variance along one axis is about one over the number of axes.
+        precision = len(self.centres) / max([kind for kind, _ in self.kinds].count("vector"), 1)
+        logits = matmul(plain, self.weights) + self.vector_weight * precision * closeness
         return self.smoothing * jnp.exp(jnp.clip(logits, -20, 20))
 
     def penalty(self) -> Float[Array, ""]:
@@ -72,6 +81,11 @@ class CovariatePrior(LearnedPrior):
             return declare_one_topic(concentration / concentration.sum(1, keepdims=True), rows)
         return concentration
 
+    def learn(self, counts: Table, occupied: Table) -> Self:
+        shares = counts / jnp.maximum(counts.sum(1, keepdims=True), 1e-10)
+        sums = matmul(self._split(self.features)[1].T, shares)
+        return replace(self, centres=sums / (shares.sum(0) + 1))
+
     def has_one_topic(self) -> bool:
         return self.one_topic is True
 
@@ -83,33 +97,38 @@ class CovariatePrior(LearnedPrior):
         """What each level, or a number's standard deviation, adds to each topic's log weight."""
         if not self.kinds:
             raise ValueError("this prior is not fitted; the fitted one is model.doc_prior_")
-        effects: dict[str, np.ndarray] = {}
-        for name, coding, rows in self._parts():
-            labels = [name] if coding.kind == "number" else [f"{name}={v}" for v in coding.levels]
-            effects |= dict(zip(labels, np.asarray(self.weights)[rows], strict=False))
-        return effects
+        labels = [
+            name + level
+            for name, (kind, levels) in zip(self.columns, self.kinds, strict=True)
+            for level in ([""] if kind == "number" else [f"={level}" for level in levels])
+        ]
+        return dict(zip(labels, np.asarray(self.weights)[1:], strict=True))
 
     def document_vectors(self) -> Float[np.ndarray, "documents dimensions"] | None:
-        found = [self.features[:, rows] for _, c, rows in self._parts() if c.kind == "vector"]
-        return np.hstack(found) if found else None
+        return self._split(self.features)[1] if len(self.centres) else None
 
     def for_corpus(self, corpus: Corpus, n_topics: int) -> Self:
         """A prior that is already fitted keeps its coding of the columns."""
         prior = self if self.kinds else self._coded(corpus)
-        parts = prior._parts()
-        if len(corpus) * ((width := parts[-1][2].stop) + n_topics) > MAX_CELLS:
+        codings = [Coding(*kind, *maps) for kind, maps in zip(prior.kinds, prior.maps, strict=True)]
+        width = 1 + sum(coding.width for coding in codings)
+        if len(corpus) * (width + n_topics) > MAX_CELLS:
             raise ValueError(
                 f"{len(corpus):,} documents times {width:,} features and {n_topics:,} topics is "
                 f"past the limit of {MAX_CELLS:,}"
             )
-        blocks = [encoded(name, column(corpus, name), coding) for name, coding, _ in parts]
+        named = sorted(zip(self.columns, codings, strict=True), key=lambda p: p[1].kind == "vector")
+        blocks = [encoded(name, column(corpus, name), coding) for name, coding in named]
         features = np.hstack([np.ones((len(corpus), 1)), *blocks], dtype=np.float32)
-        weights = np.zeros((width, n_topics), np.float32) if self.weights is None else self.weights
-        if np.shape(weights) != (width, n_topics):
-            raise ValueError(
-                f"weights must have shape {(width, n_topics)}, not {np.shape(weights)}"
-            )
-        return replace(prior, features=features, weights=weights)
+
+        dimensions = sum(coding.width for coding in codings if coding.kind == "vector")
+        tables = {}
+        for name, rows in {"weights": width - dimensions, "centres": dimensions}.items():
+            given, shape = getattr(self, name), (rows, n_topics)
+            tables[name] = np.zeros(shape, np.float32) if given is None else np.asarray(given)
+            if tables[name].shape != shape:
+                raise ValueError(f"{name} must have the shape {shape}, not {np.shape(given)}")
+        return replace(prior, features=features).at(tables)
 
     def for_rows(self, documents: Int[Array, " rows"]) -> Self:
         return replace(self, features=jnp.asarray(self.features)[documents])
@@ -133,21 +152,9 @@ class CovariatePrior(LearnedPrior):
         kinds, maps = zip(*((coding[:2], coding[2:]) for coding in codings), strict=True)
         return replace(self, kinds=kinds, maps=maps, one_topic=bool(one_topic))
 
-    def _parts(self) -> list[tuple[str, Coding, slice]]:
-        """Each column's name, coding and rows of the weights."""
-        parts, start = [], 1
-        for name, kind, arrays in zip(self.columns, self.kinds, self.maps, strict=True):
-            coding = Coding(*kind, *arrays)
-            parts.append((name, coding, slice(start, start := start + coding.width)))
-        return parts
-
-    def _coefficients(self) -> Float[Array, "features topics"]:
-        weights = jnp.asarray(self.weights)
-        for _, coding, rows in self._parts():
-            if coding.kind == "vector":
-                lengths = jnp.sqrt(jnp.maximum(jnp.square(weights[rows]).sum(0), 1))
-                weights = weights.at[rows].set(weights[rows] * self.vector_weight / lengths)
-        return weights
+    def _split(self, features: Any) -> tuple[Any, Any]:
+        """The features that have weights, and the vectors."""
+        return features[..., : len(self.weights)], features[..., len(self.weights) :]
 
 
 def features_of(prior: Prior) -> Float[np.ndarray, "documents features"] | None:

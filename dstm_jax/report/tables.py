@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
+from dstm_jax.corpus.covariates import holds_vectors
 from dstm_jax.corpus.layout import unused_name
 from dstm_jax.report.documents import count_labels
 from dstm_jax.zoo.estimator import Estimator
@@ -52,6 +53,7 @@ def document_columns(
     ours: dict[str, Any] = {"topic": labels, **{f"topic_{k}": s for k, s in enumerate(shares.T)}}
     if any(names):
         ours["topic_name"] = np.array([*names, ""], object)[labels].tolist()
+    columns = {name: cells for name, cells in columns.items() if not holds_vectors(cells)}
     taken = {*ours, *columns}
     theirs = [unused_name(f"input_{name}", taken) if name in ours else name for name in columns]
     return dict(zip(theirs, columns.values(), strict=True)) | ours
