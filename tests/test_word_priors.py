@@ -309,3 +309,17 @@ def test_true_vectors_predict_held_out_words_and_random_ones_do_not():
     plain = perplexity(dstm.DirichletPrior(0.3))
     assert perplexity(dstm.EmbeddingPrior(table, power=0)) < 0.9 * plain
     assert perplexity(dstm.EmbeddingPrior(rng.permutation(table), power=0)) > 0.98 * plain
+
+
+def test_a_fitted_prior_keeps_the_order_of_its_topics(model):
+    for seed in range(1, 5):
+        again = dstm.TopicModel(2, word_prior=model.word_prior_, random_state=seed).fit(FRUIT)
+        assert np.array_equal(again.labels_, model.labels_)
+
+
+def test_vectors_join_documents_that_share_no_word():
+    documents = [[f"w{2 * n}", f"w{2 * n + 1}"] for n in range(30)]
+    noise = np.random.default_rng(0).normal(0, 0.1, (60, 3))
+    vectors = {f"w{n}": np.eye(3)[n // 20] + noise[n] for n in range(60)}
+    model = dstm.TopicModel(3, word_prior=dstm.EmbeddingPrior(vectors), random_state=0)
+    assert dstm.evaluation.nmi(model.fit_transform(documents), np.arange(30) // 10) > 0.99

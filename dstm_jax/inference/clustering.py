@@ -17,7 +17,7 @@ POWER_STEPS = 16  # fewer leave the flat spectrum of short text unresolved, and 
 MAX_RANK = 320
 LLOYD_STEPS = 8
 SEED_TRIALS = 8
-WORDS_BESIDE_VECTORS = 0.7
+VECTORS_SHARE = 0.65  # of the similarity of two documents; alone, vectors blur jargon
 
 
 class Chunks(NamedTuple):
@@ -46,8 +46,7 @@ def cluster(
 
     arrays = chunked(matrix.row, np.int32), chunked(matrix.col, np.int32)
     entries = Chunks._make((*arrays, chunked(matrix.data, np.float32), filled))
-    rank = 8 * int(np.ceil(min(1.6 * n_topics, MAX_RANK) / 8))
-    basis = rng.random((n_words, rank), np.float32) - 0.5
+    basis = rng.random((n_words, rank_for(n_topics)), np.float32) - 0.5
     # A restart costs more as topics multiply, and matters less, since their errors average out.
     restarts = np.clip(240 // n_topics, 1, 8)
     draws = rng.random((restarts, n_topics, SEED_TRIALS), np.float32)
@@ -56,6 +55,10 @@ def cluster(
     if vectors is not None:
         points = _joined(points, np.pad(vectors, ((0, n_documents - len(vectors)), (0, 0))))
     return np.asarray(_k_means(points, draws))[: matrix.shape[0]]
+
+
+def rank_for(n_topics: int) -> int:
+    return 8 * int(np.ceil(min(1.6 * n_topics, MAX_RANK) / 8))
 
 
 @partial(jit, static_argnums=2)
@@ -92,7 +95,7 @@ def _embed(
 def _joined(
     points: Float[Array, "documents rank"], vectors: Float[Array, "documents dimensions"]
 ) -> Float[Array, "documents both"]:
-    return _unit(jnp.hstack([WORDS_BESIDE_VECTORS * points, _unit(vectors)]))
+    return _unit(jnp.hstack([(1 / VECTORS_SHARE - 1) ** 0.5 * points, _unit(vectors)]))
 
 
 @jit

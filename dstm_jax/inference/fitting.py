@@ -8,12 +8,13 @@ import numpy as np
 
 from dstm_jax.inference.devices import in_float32, jit
 from dstm_jax.inference.job import Fit, History, Job, Phase
-from dstm_jax.inference.learning import Learner, learning
+from dstm_jax.inference.learning import Learner, current, learning
 from dstm_jax.inference.rules import is_short
-from dstm_jax.inference.start import starting_counts, with_background, with_seeds
+from dstm_jax.inference.start import in_order_of, starting_counts, with_background, with_seeds
 from dstm_jax.inference.sweeper import Sweeper
 from dstm_jax.models.covariate import CovariatePrior
 from dstm_jax.models.dirichlet import DirichletPrior
+from dstm_jax.models.informed import InformedPrior
 from dstm_jax.models.prior import Prior
 from dstm_jax.models.seed_words import SeedWordsPrior
 
@@ -72,7 +73,13 @@ def warm_up(
     n_warm_up = min(math.ceil(WARM_UP_SHARE * job.max_sweeps), job.max_sweeps - 1)
 
     vectors = doc_prior.document_vectors() if isinstance(doc_prior, CovariatePrior) else None
-    start = starting_counts(counts, n_topics, job.rng, job.mesh.devices.flat[0], vectors)
+    word_vectors = word_prior.word_vectors() if isinstance(word_prior, InformedPrior) else None
+    device = job.mesh.devices.flat[0]
+    start = starting_counts(counts, n_topics, job.rng, device, vectors, word_vectors)
+    if isinstance(word_prior, InformedPrior) and any(map(np.any, word_prior.parameters.values())):
+        start = in_order_of(start, np.asarray(word_prior.concentration()))  # it was fitted before
+    if word_vectors is not None and n_tokens < n_topics * n_words:
+        n_warm_up = 0  # on so few tokens, plain smoothing forgets what the vectors told the start
     if isinstance(word_prior, SeedWordsPrior):
         start = with_seeds(start, counts, word_prior.boosts[: len(word_prior.seeds)] > 0)
     if vectors is not None or isinstance(word_prior, SeedWordsPrior):
@@ -90,8 +97,3 @@ def warm_up(
         n_warm_up += TRIAL_SWEEPS
     run("warm-up", plain, n_warm_up, job.tolerance * WARM_UP_STRICTNESS)
     return sweeper, history
-
-
-def current(prior: Prior) -> Prior:
-    """A prior as it stands, without the state of its optimiser."""
-    return prior.prior if isinstance(prior, Learner) else prior

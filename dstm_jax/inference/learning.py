@@ -101,3 +101,8 @@ def _assess(prior: LearnedPrior, counts: Table, occupied: Table) -> tuple[Array,
     value, grad = jax.value_and_grad(smooth)(prior.parameters)
     objective = value + prior.whole_penalty() - prior.penalty()
     return objective, kkt_residual(_lassos(prior), prior.parameters, grad)
+
+
+def current(prior: Prior) -> Prior:
+    """A prior as it stands, without the state of its optimiser."""
+    return prior.prior if isinstance(prior, Learner) else prior

@@ -6,7 +6,8 @@ from jaxtyping import Bool, Float
 from scipy import sparse
 
 from dstm_jax.corpus.blocks import power_of_two
-from dstm_jax.inference.clustering import cluster
+from dstm_jax.inference.clustering import cluster, rank_for
+from dstm_jax.models.words import reduced
 
 SAMPLE_DOCUMENTS = 2**14
 SAMPLE_ENTRIES = 2**22
@@ -21,10 +22,12 @@ def starting_counts(
     rng: np.random.Generator,
     device: jax.Device,
     vectors: Float[np.ndarray, "documents dimensions"] | None = None,
+    word_vectors: Float[np.ndarray, "words size"] | None = None,
 ) -> Float[np.ndarray, "words topics"]:
     """Each word's tokens shared among the topics; at random, if there is too little to cluster.
 
-    The documents' `vectors` are clustered along with their words.
+    The documents' `vectors` are clustered along with their words; sums of `word_vectors` can
+    stand in for them.
     """
     totals = counts.sum(0)[:, None]
     noise = rng.standard_exponential((len(totals), n_topics), np.float32)
@@ -37,9 +40,11 @@ def starting_counts(
     if min(len(rows), int(np.count_nonzero(totals))) < n_topics or n_topics == 1:
         return noise
 
-    clusters = cluster(
-        _weighted(sample), n_topics, rng, device, None if vectors is None else vectors[rows]
-    )
+    if vectors is not None:
+        vectors = vectors[rows]
+    elif word_vectors is not None:
+        vectors = reduced(sample.astype(np.float32).log1p() @ word_vectors, rank_for(n_topics))
+    clusters = cluster(_weighted(sample), n_topics, rng, device, vectors)
     cells = sample.indices.astype(np.int64) * n_topics + np.repeat(clusters, np.diff(sample.indptr))
     clustered = np.bincount(cells, sample.data, noise.size).reshape(noise.shape)
     return (1 - NOISE) * clustered * (totals.sum() / sample.sum()) + NOISE * noise
@@ -71,16 +76,23 @@ def with_seeds(
     seeds: Bool[np.ndarray, "seeded words"],
 ) -> Float[np.ndarray, "words topics"]:
     """Give each seeded topic the documents that hold its seeds, and the cluster most like them."""
-    from scipy.optimize import linear_sum_assignment
-
     hits = counts @ sparse.csr_array(seeds.T, dtype=float)
     seeded = (counts.T @ (hits / np.maximum(hits.sum(1), 1)[:, None])).toarray()
-    likeness = np.sqrt(seeded / seeded.sum(0)).T @ np.sqrt(start / start.sum(0))
-    matched = linear_sum_assignment(likeness, maximize=True)[1]
-    start = start[:, [*matched, *np.setdiff1d(np.arange(start.shape[1]), matched)]]
+    start = in_order_of(start, seeded.T)
     start = start * np.maximum(1 - seeded.sum(1) / np.maximum(counts.sum(0), 1), 0)[:, None]
     start[:, : len(seeds)] += seeded
     return start
+
+
+def in_order_of(
+    start: Float[np.ndarray, "words topics"], topics: Float[np.ndarray, "some words"]
+) -> Float[np.ndarray, "words topics"]:
+    """The same clusters, with those most like the given topics first and in their order."""
+    from scipy.optimize import linear_sum_assignment
+
+    likeness = np.sqrt(topics / topics.sum(1, keepdims=True)) @ np.sqrt(start / start.sum(0))
+    matched = linear_sum_assignment(likeness, maximize=True)[1]
+    return start[:, [*matched, *np.setdiff1d(np.arange(start.shape[1]), matched)]]
 
 
 def _weighted(sample: sparse.csr_array) -> sparse.coo_array:

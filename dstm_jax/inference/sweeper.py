@@ -67,14 +67,17 @@ class Sweeper:
         """Update every document against the same topics, and return the log-likelihood."""
         inertia = 0.0 if warm_up or self.fresh else INERTIA
         tally = self._tally(np.zeros((0, self.n_topics)))
+        topics = self.topics
         if self.learns:
+            # Blocks read only its summary, and its own shapes would compile the sweep anew.
+            topics = topics._replace(prior=Prior())
             tally = tally._replace(vacancy=zeros(self.mesh, *tally.counts.shape[1:]))
         for index, work in enumerate(self.works, 1):
             rule, memory = work.warm_up_rule if warm_up else work.rule, work.memory
             if memory is not None and memory.selectors is None and rule.keeps_selectors:
                 selectors = zeros(self.mesh, *work.stack.documents.shape[1:], self.n_topics)
                 memory = memory._replace(selectors=selectors)
-            shared = rule, self.topics, inertia
+            shared = rule, topics, inertia
             tally, work.memory = run(sweep_step, self.mesh, shared, tally, work.stack, memory)
             if index % MAX_QUEUED == 0 or index == len(self.works):
                 jax.block_until_ready(tally)

@@ -93,6 +93,7 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
         "history": fit.history,
         "converged": fit.converged,
         "stored": fit.stored,
+        "diagnostics": fit.diagnostics,
     }
     text = json.dumps(description, default=encode)
     arrays["description"] = np.frombuffer(text.encode(), np.uint8)
@@ -168,11 +169,8 @@ def _parse(
         raise Unloadable("the model's document prior is in its file: leave doc_prior out")
 
     history = [Sweep(*sweep) for sweep in saved["history"]]
-    priors, outcome = (
-        (saved["doc_prior"], saved["word_prior"]),
-        (saved["converged"], saved["stored"]),
-    )
-    fit = Fit(counts, weights, sizes, *priors, history, *outcome, saved.get("topic_names"))
+    fields = {name: saved[name] for name in Fit._fields if name in saved} | {"history": history}
+    fit = Fit(counts, weights, sizes, **fields)
     results = {name[8:]: array for name, array in arrays.items() if name.startswith("results.")}
     tokenizer = _tokenizer(saved["tokenizer"], function)
     fitted = Fitted(

@@ -11,10 +11,9 @@ from jaxtyping import Array, Float, Int
 
 from dstm_jax.corpus.blocks import power_of_two
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.inference.fitting import current
 from dstm_jax.inference.gibbs.moves import Counts, Step, move
 from dstm_jax.inference.gibbs.urns import ByWord, FixedUrn, urn_for
-from dstm_jax.inference.learning import Learner
+from dstm_jax.inference.learning import Learner, current
 from dstm_jax.inference.rules import by_length
 from dstm_jax.models.prior import Prior
 from dstm_jax.models.spike_slab import SpikeSlabPrior
