@@ -152,10 +152,19 @@ def short(run: Rerun, length: int, kind: str, seed: int) -> Scores:
     return measure("20NG", (shortened(corpus, length), reference), n_topics, [0.01], kind, seed)[0]
 
 
+def shuffled(run: Rerun, row: pd.Series) -> float:
+    """What the top words score when dealt out to topics at random: their reward for being rare."""
+    reference = setting(run, row.case, SETTINGS[row.case][1])[1]
+    dealt = np.random.default_rng(0).permutation(np.ravel(row.words)).reshape(-1, TOP_WORDS)
+    return float(dstm.coherence(dealt.tolist(), reference, "pmi", zero_pairs=0).mean())
+
+
 def report_settings(run: Rerun, rows: pd.DataFrame) -> None:
     rows = rows.sort_values("case", key=lambda c: c.map(list(SETTINGS).index), kind="stable")
-    digits = {"PMI, ε": 2, "PMI, 0": 2, "unseen pairs": 2, "diversity": 2}
-    cells = summary(rows.dropna(subset="diversity"), digits)
+    digits = {"PMI, ε": 2, "PMI, 0": 2, "shuffled": 2, "unseen pairs": 2, "diversity": 2}
+    topical = rows.dropna(subset="diversity")
+    topical = topical.assign(shuffled=topical.apply(partial(shuffled, run), axis=1))
+    cells = summary(topical, digits)
     published = {
         (name, kind): value
         for kind, values in PUBLISHED.items()
@@ -166,7 +175,9 @@ def report_settings(run: Rerun, rows: pd.DataFrame) -> None:
 
     columns = {f"accuracy {share:g}": f"{100 * share:g}%" for share in SHARES}
     labelled = rows.dropna(subset=list(columns))
-    cells = summary(labelled, dict.fromkeys(columns, 2)).rename(columns=columns)
+    cells = (
+        summary(labelled, dict.fromkeys(columns, 2)).rename(columns=columns).drop(columns="seeds")
+    )
     run.table("accuracy", cells.reset_index(names=["setting", "features"]))
     curves = pd.concat(
         labelled.assign(name=labelled.case, case=100 * share, accuracy=labelled[column])
@@ -193,7 +204,7 @@ def main() -> None:
         run.fit(name, [name], partial(whole, run))
     run.fit("lengths", LENGTHS, partial(short, run))
     if len(run.results("DBLP")):
-        report_settings(run, pd.concat(map(run.results, SETTINGS)))
+        report_settings(run, pd.concat(map(run.results, SETTINGS), ignore_index=True))
     if len(rows := run.results("lengths")):
         report_lengths(run, rows)
 

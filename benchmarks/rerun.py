@@ -133,7 +133,8 @@ def spread(values: pd.Series, digits: int = 2) -> str:
 def summary(rows: pd.DataFrame, digits: Mapping[str, int]) -> pd.DataFrame:
     """A row for each case and model, and a column for each score that `digits` names."""
     groups = rows.groupby(["case", "model"], sort=False)
-    return pd.DataFrame({name: groups[name].agg(spread, n) for name, n in digits.items()})
+    columns = {name: groups[name].agg(spread, n) for name, n in digits.items()}
+    return pd.DataFrame(columns | {"seeds": groups.size()})
 
 
 def side_by_side(rows: pd.DataFrame, scores: list[str], digits: int) -> pd.DataFrame:
