@@ -33,7 +33,7 @@ PRIORS: dict[str, Callable[["Sample"], Any]] = {
     "GroupPrior, as published": lambda sample: dstm.GroupPrior.paper(groups=sample.groups),
 }
 MODELS = list(dict.fromkeys(["LDA", "RegLDA", *PRIORS]))
-PUBLISHED = {  # NPMI in Tables 1 and 2; the halves of Table 1 are the same, so one is misprinted
+PUBLISHED = {  # NPMI in Table 1, whose halves are the same; NPMI and MI in Table 2
     "LDA": (-0.065, -0.050, 0.359),
     "WordFeatures": (-0.061, -0.058, 0.328),
     "RegLDA": (-0.069, -0.056, 0.323),

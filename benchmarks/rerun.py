@@ -141,4 +141,4 @@ def side_by_side(rows: pd.DataFrame, scores: list[str], digits: int) -> pd.DataF
     """A row for each model and a column for each case, whose cells hold these scores' means."""
     means = rows.groupby(["model", "case"], sort=False)[scores].mean().dropna(how="all")
     texts = means.map(lambda mean: f"{mean:.{digits}f}".replace("nan", "-")).agg(" / ".join, axis=1)
-    return texts.unstack().loc[texts.index.unique("model")]
+    return texts.unstack().sort_index(axis=1).loc[texts.index.unique("model")]
