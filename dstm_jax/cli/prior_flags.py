@@ -1,7 +1,6 @@
 """The flags that put other priors in place of a model's own."""
 
-import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -50,15 +49,19 @@ class PriorFlags:
             priors["doc_prior"] = dstm.CovariatePrior(columns, categorical=categorical, **smoothing)
         for setting in self.prior_setting or []:
             name, value = _setting(setting)
-            side = next((side for side, prior in priors.items() if name in vars(prior)), None)
+            side = next((side for side, prior in priors.items() if name in _settings(prior)), None)
             if side is None:
                 raise ValueError(f"--prior-setting: no prior that the flags name has {name!r}")
             priors[side] = replace(priors[side], **{name: value})
         return priors
 
     def _word_prior(self, settings: dict[str, Any]) -> "Prior | None":
+        from dstm_jax.cli.seed_file import read_seeds
+
+        if self.word_prior == "seeds" and self.seed_words is None:
+            raise ValueError("--word-prior seeds needs --seed-words")
         sources = given(
-            seeds=self.seed_words and _seeds(self.seed_words),
+            seeds=self.seed_words and read_seeds(self.seed_words),
             vectors=self.word_vectors,
             word_probabilities=self.word_probabilities,
             groups=self.groups,
@@ -79,24 +82,19 @@ class PriorFlags:
         return make and make(**sources, **settings)
 
 
+def _settings(prior: "Prior") -> set[str]:
+    """What one number or word can set: not the sources, nor what a fit fills in."""
+    shown = {f.name for f in fields(prior) if f.kw_only and f.repr}
+    return shown - {"categorical", "optimizer", "report", *getattr(prior, "parameters", ())}
+
+
 def _setting(text: str) -> tuple[str, Any]:
     name, _, value = (part.strip() for part in text.partition("="))
+    if not value:
+        raise ValueError(f"--prior-setting takes a name and a value, such as l1=0.5, not {text!r}")
     for read in (int, float, {"true": True, "false": False}.__getitem__):
         try:
             return name.replace("-", "_"), read(value.lower())
         except (KeyError, ValueError):
             continue
     return name.replace("-", "_"), value
-
-
-def _seeds(path: Path) -> dict[str, list[str]]:
-    """A name and then words on each line, with a colon, commas, semicolons or tabs between."""
-    from dstm_jax.corpus.source import read_text
-
-    seeds: dict[str, list[str]] = {}
-    for line in read_text(path).splitlines():
-        if fields := [field for part in re.split("[:,;\t]", line) if (field := part.strip(' "'))]:
-            if len(fields) == 1:
-                raise ValueError(f"{path.name}: write {line!r} as a name, a colon, and its words")
-            seeds.setdefault(fields[0], []).extend(fields[1:])
-    return seeds

@@ -1,8 +1,9 @@
 """A word prior that names topics and says some of their words."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, field, replace
+from itertools import compress
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -49,14 +50,21 @@ class SeedWordsPrior(Prior):
             raise ValueError(f"there are {len(self.seeds)} seeded topics, but n_topics={n_topics}")
         if corpus.vocabulary is None:
             raise ValueError("seeds need words; fit to Corpus.from_counts(matrix, vocabulary)")
-        boosts, unknown = np.zeros((n_topics, corpus.n_words), np.float32), []
+        boosts = np.zeros((n_topics, corpus.n_words), np.float32)
+        unknown: list[str] = []
+
+        def read(texts: Sequence[str]) -> Corpus:
+            return Corpus.aligned(texts, corpus.vocabulary, corpus.n_words, corpus.tokenizer)
+
         for topic, (name, words) in enumerate(self.seeds):
             # A seed is read as the documents were, so its case and phrases match theirs.
-            found = Corpus.aligned(words, corpus.vocabulary, corpus.n_words, corpus.tokenizer)
+            found = read(words)
             columns = np.unique(found.counts.indices)
             if not len(columns):
                 raise ValueError(f"the documents have none of the seed words of {name!r}")
-            unknown += [word for word, empty in zip(words, found.empty, strict=True) if empty]
+            if found.n_unseen or found.empty.any():
+                pieces = " ".join(words).split()
+                unknown += compress(pieces, read(pieces).empty)
             share = self.strength * corpus.n_tokens / (n_topics * len(columns))
             boosts[topic, columns] = max(share, 1)
         if unknown:
