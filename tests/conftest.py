@@ -20,12 +20,47 @@ MODELS = {
     "mixture": lambda *args, **more: dstm.MixtureOfUnigrams(*args, **more),
     "mixed": lambda *args, **more: dstm.TopicModel(*args, word_prior=dstm.SpikeSlabPrior(), **more),
 }
+# These compile programs of their own, so they are among the slow tests.
+WORDS = ["plum", "pear", "fig", "bolt", "nut", "gear", *(f"w{n}" for n in range(50_000))]
+MORE_MODELS = {
+    "btm": lambda *args, **more: dstm.BTM(*args, **more),
+    "reg-lda": lambda *args, **more: dstm.RegLDA(*args, **more),
+    "stc": lambda *args, **more: dstm.STC(*args, **more),
+    "vb": lambda *args, **more: dstm.LDA(*args, engine="vb", **more),
+    "gibbs": lambda *args, **more: dstm.DualSparse(*args, engine="gibbs", **more),
+    "learned": lambda *args, **more: dstm.TopicModel(
+        *args, word_prior=dstm.SparsePrior(dict.fromkeys(WORDS, 1)), **more
+    ),
+}
+# The tests that do not apply to some models.
+EXCEPTIONS = {
+    # Only CVB0 has the two modes, and RegLDA chooses its own.
+    "test_both_modes_find_the_topics_and_keep_every_token": "btm reg-lda stc vb gibbs",
+    "test_a_fit_warms_up_first": "btm stc vb",
+    # These give the prior no words that it can look up.
+    "test_pipelines_and_searches_work": "learned",
+    "test_words_of_any_script_reach_the_vocabulary_whole": "learned",
+    # A file holds only a source's entries for the model's words; see test_word_priors.py.
+    "test_a_model_comes_back_whole": "learned",
+}
 
 
-@pytest.fixture(params=MODELS)
+def pytest_generate_tests(metafunc):
+    if "make" in metafunc.fixturenames:
+        left_out = EXCEPTIONS.get(metafunc.function.__name__, "").split()
+        models = [
+            pytest.param(name, marks=[pytest.mark.slow] if name in MORE_MODELS else [])
+            for name in MODELS | MORE_MODELS
+            if name not in left_out
+        ]
+        metafunc.parametrize("make", models, indirect=True)
+
+
+@pytest.fixture
 def make(request):
     """Each model in turn, as a function of its settings."""
-    return lambda n_topics=2, **more: MODELS[request.param](n_topics, **{"random_state": 0} | more)
+    model = (MODELS | MORE_MODELS)[request.param]
+    return lambda n_topics=2, **more: model(n_topics, **{"random_state": 0} | more)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -21,7 +21,20 @@ class Scaled(dstm.LearnedPrior):
 
 
 BOTH_SIDES = [dstm.DirichletPrior(), dstm.SpikeSlabPrior(0.3, selection=(2, 5)), Scaled()]
+WORDS = ["plum", "pear", "fig", "bolt", "nut", "gear"]
+VECTORS = dict(zip(WORDS, np.random.default_rng(0).normal(size=(6, 4)), strict=True))
+FREQUENCIES = dict(zip(WORDS, range(1, 7), strict=True))
+GROUPS = [WORDS[:3], WORDS[3:]]
+INFORMED = [
+    dstm.EmbeddingPrior(VECTORS),
+    dstm.WordFeaturesPrior(VECTORS, neighbours=2),
+    dstm.SparsePrior(FREQUENCIES),
+    dstm.GroupPrior(FREQUENCIES, GROUPS),
+    dstm.SparsePrior.paper(FREQUENCIES),
+    dstm.GroupPrior.paper(FREQUENCIES, GROUPS),
+]
 PRIORS = [
+    *(pytest.param(prior, None, marks=pytest.mark.slow) for prior in INFORMED),
     *((prior, side) for prior in BOTH_SIDES for side in ("doc", "word")),
     (dstm.SpikeSlabPrior(max_topics=None), "doc"),
     (dstm.SpikeSlabPrior(max_topics=2), None),

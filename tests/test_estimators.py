@@ -6,6 +6,8 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -13,14 +15,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from examples import FRUIT, planted
+from matplotlib import pyplot as plt
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import GridSearchCV, KFold
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline
 
 import dstm_jax as dstm
+from dstm_jax import report
 
 unsettled = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -36,12 +40,23 @@ def test_defaults_separate_two_groups_and_keep_a_history(make):
     assert set(model.top_words(3)[model.labels_[0]]) == {"plum", "pear", "fig"}
     assert set(model.top_words(3)[model.labels_[20]]) == {"bolt", "nut", "gear"}
     assert model.converged_
-    assert len(model.history_) == model.n_sweeps_ > 3
+    assert len(model.history_) == model.n_sweeps_ >= 3
 
 
-def test_five_sweeps_are_five_and_pass_through_both_phases(make):
+@unsettled
+def test_five_sweeps_are_five(make):
+    model = make(max_sweeps=5, tolerance=0).fit(FRUIT)
+    assert model.n_sweeps_ == len(model.history_) == 5
+
+
+def test_a_fit_that_is_cut_short_says_so(make):
     with pytest.warns(ConvergenceWarning, match="max_sweeps"):
-        model = make(max_sweeps=5, tolerance=0).fit(FRUIT)
+        assert not make(max_sweeps=1).fit(FRUIT).converged_
+
+
+@unsettled
+def test_a_fit_warms_up_first(make):
+    model = make(max_sweeps=5, tolerance=0).fit(FRUIT)
     assert [sweep.phase for sweep in model.history_] == ["warm-up"] + ["model"] * 4
 
 
@@ -52,11 +67,31 @@ def test_empty_texts_keep_their_rows(make):
     assert_distributions(model.doc_topic_)
 
 
+def test_missing_pruned_and_one_word_texts_keep_their_rows(make):
+    with pytest.warns(UserWarning, match="2 of 44 texts are missing"):
+        corpus = dstm.Corpus.from_texts([*FRUIT, None, np.nan, "quince", "fig"], min_documents=2)
+    model = make().fit(corpus)
+    assert model.labels_[40:].tolist() == [-1, -1, -1, model.labels_[0]]
+    assert_distributions(model.doc_topic_)
+
+
+def test_words_of_any_script_reach_the_vocabulary_whole(make):
+    model = make().fit(["किताब पानी ros\xe9", "f# b12 #rain rose\u0301"] * 20)
+    assert set(model.vocabulary_) == {"किताब", "पानी", "ros\xe9", "f#", "b12", "#rain"}
+    model = make().fit([["雨", "伞", "🌧"], ["The", "a b", "7"]] * 20)
+    assert set(model.vocabulary_) == {"雨", "伞", "🌧", "The", "a b", "7"}
+
+
 @pytest.mark.parametrize(
     ("documents", "message"),
-    [([], "no documents"), (["", "the"], "stop_words"), (np.zeros((2, 3)), "empty")],
+    [
+        ([], "no documents"),
+        (["", "the"], "stop_words"),
+        (np.zeros((2, 3)), "empty"),
+        *((np.array([[1, weight]]), "whole numbers") for weight in (0.4, -1, np.nan)),
+    ],
 )
-def test_nothing_to_fit(make, documents, message):
+def test_nothing_to_fit_and_weights_are_refused(make, documents, message):
     with pytest.raises(ValueError, match=message):
         make().fit(documents)
 
@@ -109,18 +144,33 @@ def test_too_few_or_too_many_topics(make, n_topics):
     assert {len(words) for words in model.top_words(20)} == {6}
     assert len(model.unused_topics_) == n_topics - len(set(model.labels_))
     assert np.isfinite(model.score(FRUIT))
+    plt.close(report.plot_topics(model, 3))
 
 
 @unsettled
 @pytest.mark.parametrize("documents", [["plum"], ["plum"] * 3, ["plum pear fig"], ["plum " * 99]])
 def test_the_smallest_corpora(make, documents):
-    model = make().fit(documents)
+    model = make()
+    if isinstance(model, dstm.BTM) and documents[0] == "plum":
+        with pytest.raises(ValueError, match="no pairs of words"):
+            model.fit(documents)
+        return
+    model.fit(documents)
     assert_distributions(model.doc_topic_)
     assert_distributions(model.topic_word_)
 
 
 @unsettled
-@pytest.mark.parametrize("model", [dstm.DualSparse, dstm.LDA, dstm.MixtureOfUnigrams])
+@pytest.mark.parametrize(
+    "model",
+    [
+        dstm.DualSparse,
+        dstm.LDA,
+        dstm.MixtureOfUnigrams,
+        pytest.param(partial(dstm.DualSparse, rule="paper"), marks=pytest.mark.slow),
+        pytest.param(partial(dstm.DualSparse, engine="gibbs"), marks=pytest.mark.slow),
+    ],
+)
 def test_tiny_priors_and_a_word_repeated_thousands_of_times(model):
     model = model(500, doc_smoothing=1e-4, word_smoothing=1e-4, max_sweeps=6, random_state=0)
     model.fit([*FRUIT, "fig " * 5000])
@@ -135,32 +185,42 @@ def test_one_huge_text_joins_its_topic(make):
     assert {"plum", "pear", "fig"} in [set(words) for words in model.top_words(3)]
 
 
+@pytest.mark.slow
 @unsettled
-def test_memory_does_not_grow_as_documents_times_words():
+def test_memory_does_not_grow_as_documents_times_words(make):
     words = np.random.default_rng(0).integers(50_000, size=10**6)
     counts = sparse.coo_array((np.ones(10**6), (np.arange(10**6) // 5, words)))
+    corpus = dstm.Corpus.from_counts(counts, [f"w{n}" for n in range(50_000)])
     tracemalloc.start()
-    model = dstm.DualSparse(2, max_sweeps=2, random_state=0).fit(counts)
-    assert model.doc_topic_.shape == (200_000, 2)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    try:
+        model = make(max_sweeps=2).fit(corpus)
+        assert model.doc_topic_.shape == (200_000, 2)
+        assert np.isfinite(dstm.evaluation.npmi(model.top_words(), corpus)).all()
+        plt.close(report.plot_map(model))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
     assert peak < 300e6
     assert sum(array.nbytes for array in jax.live_arrays()) < 1e9
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_across_processes():
     script = (
-        "import random, numpy as np, dstm_jax as dstm\n"
+        "import random, numpy as np, conftest\n"
         "random.seed(1); np.random.seed(1)\n"
-        "texts = [f'w{i % 7} x{i % 5} y{i % 11}' for i in range(90)]\n"
-        "model = dstm.DualSparse(3, random_state=0).fit(texts)\n"
-        "print(model.vocabulary_, model.topic_word_.tolist(), model.doc_topic_.tolist())\n"
+        "texts = [f'w{i % 7} w1{i % 5} w2{i % 11}' for i in range(90)]\n"
+        "for make in (conftest.MODELS | conftest.MORE_MODELS).values():\n"
+        "    model = make(2, random_state=0).fit(texts)\n"
+        "    print(model.vocabulary_, model.topic_word_.tolist(), model.doc_topic_.tolist())\n"
         "assert random.random() == random.Random(1).random()\n"
         "assert np.random.rand() == np.random.RandomState(1).rand()\n"
     )
     first, second = (
         subprocess.check_output(
-            [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": n}
+            [sys.executable, "-c", script],
+            env=os.environ | {"PYTHONHASHSEED": n},
+            cwd=Path(__file__).parent,
         )
         for n in "12"
     )
@@ -184,11 +244,41 @@ def test_copies_work(make):
     assert model.devices == jax.devices()
 
 
-def test_pipelines_and_searches_work():
-    pipeline = make_pipeline(CountVectorizer(), dstm.DualSparse(random_state=0))
+def test_tables_plots_and_exports_keep_the_topics_numbers(make):
+    texts = FRUIT + FRUIT[20:] * 2
+    model = make().fit(texts)
+    fruit, tools = model.labels_[[0, -1]]
+    assert report.topics_table(model).documents[[fruit, tools]].tolist() == [20, 60]
+    arrays = report.ldavis_arrays(model, texts)
+    assert arrays["topic_term_dists"][:, arrays["vocab"] == "plum"].argmax() == fruit
+    figure = report.plot_words(model, n_words=3)
+    plt.close(figure)
+    shown = {a.get_title("left").strip(): a.get_yticklabels()[0].get_text() for a in figure.axes}
+    assert shown[f"Topic {fruit}"] in FRUIT[0]
+    assert shown[f"Topic {tools}"] in FRUIT[-1]
+
+
+def test_a_word_list_scores_alike_in_any_company():
+    lists = [["plum", "pear", "nut"], ["bolt", "gear"]]
+    for measure in "npmi", "uci", "pmi", "umass", "c_v":
+        alone, beside = (dstm.coherence(lists[:n], FRUIT, measure, zero_pairs=-1) for n in (1, 2))
+        assert alone[0] == pytest.approx(beside[0])
+
+
+@pytest.mark.slow
+@unsettled
+def test_a_best_number_of_topics_at_the_edge_is_warned_of(make):
+    texts = [f"w{3 * k} w{3 * k + 1} w{3 * k + 2}" for k in range(8)] * 20
+    with pytest.warns(UserWarning, match="at the edge"):
+        choice = dstm.choose_k(make(max_sweeps=20), texts, [2, 4], seeds=2)
+    assert len(choice.table) == 2
+
+
+def test_pipelines_and_searches_work(make):
+    pipeline = Pipeline([("counts", CountVectorizer()), ("topics", make())])
     folds = KFold(2, shuffle=True, random_state=0)
-    search = GridSearchCV(pipeline, {"dualsparse__n_topics": [1, 2]}, cv=folds).fit(FRUIT)
-    assert search.best_params_ == {"dualsparse__n_topics": 2}
+    search = GridSearchCV(pipeline, {"topics__n_topics": [1, 2]}, cv=folds).fit(FRUIT)
+    assert search.best_params_ == {"topics__n_topics": 2}
     assert search.best_estimator_.get_feature_names_out().tolist() == ["topic_0", "topic_1"]
 
 

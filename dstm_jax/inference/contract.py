@@ -70,9 +70,8 @@ def _check(declared: Declaration) -> None:
             mean, error = _simulated_chance(declared, few)
             gap = abs(mean - np.exp(score))
             assert gap <= 5 * error + TOLERANCE * mean, f"{mean:.4g} against {np.exp(score):.4g}"
-    if (
-        isinstance(prior, SpikeSlabPrior) or not prior.has_one_topic()
-    ):  # a mixture has no pseudo-counts
+    # A mixture has no pseudo-counts.
+    if isinstance(prior, SpikeSlabPrior) or not prior.has_one_topic():
         _check_fast_functions(declared, counts)
 
 
