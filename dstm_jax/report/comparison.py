@@ -21,15 +21,16 @@ MAX_POINTS = 2000
 
 def plot_comparison(comparison: "Comparison") -> "Figure":
     """A panel for each method and quantity, against the reference: the diagonal is no error."""
-    from matplotlib.figure import Figure
+    from matplotlib import pyplot as plt
 
     truths = comparison.quantities(comparison.reference)
     methods = list(comparison.posteriors)[1:] or [comparison.reference]
-    figure = Figure((0.6 + 1.8 * len(methods), 0.6 + 1.7 * len(truths)), layout="constrained")
+    size = 0.6 + 1.8 * len(methods), 0.6 + 1.7 * len(truths)
+    figure = plt.figure(figsize=size, layout="constrained")
     grid = figure.subplots(len(truths), len(methods), squeeze=False, sharex="row", sharey="row")
     for column, method in enumerate(methods):
         found, errors = comparison.quantities(method), comparison.errors(method)
-        grid[0, column].set_title(f"{method}, {comparison.seconds[method]:.2f} s", fontsize=10)
+        grid[0, column].set_title(f"{method}, {comparison.seconds[method]:.3f} s", fontsize=10)
         for axes, (name, truth) in zip(grid[:, column], truths.items(), strict=True):
             shown = slice(None, None, 1 + truth.size // MAX_POINTS)
             points = truth.ravel()[shown], found[name].ravel()[shown]
@@ -41,6 +42,6 @@ def plot_comparison(comparison: "Comparison") -> "Figure":
             if column == 0:
                 axes.set_ylabel(TITLES[name], fontsize=8)
     figure.supxlabel(
-        f"{comparison.reference}, {comparison.seconds[comparison.reference]:.2f} s", fontsize=10
+        f"{comparison.reference}, {comparison.seconds[comparison.reference]:.3f} s", fontsize=10
     )
     return figure
