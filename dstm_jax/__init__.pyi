@@ -35,4 +35,5 @@ from .zoo.models import TopicModel as TopicModel
 from .zoo.posteriors import exact_posterior as exact_posterior
 from .zoo.posteriors import sample_posterior as sample_posterior
 from .zoo.reg_lda import RegLDA as RegLDA
+from .zoo.scoring import evaluate as evaluate
 from .zoo.stc import STC as STC

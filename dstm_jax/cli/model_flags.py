@@ -78,4 +78,4 @@ class ModelFlags(PriorFlags):
             raise ValueError(f"--model {kind} takes no other priors")
         own = dict(zip(("doc_prior", "word_prior"), model.priors(), strict=True))
         shared = {k: v for k, v in settings.items() if k in dstm.TopicModel().get_params()}
-        return dstm.TopicModel(n_topics, **own | priors | shared)
+        return dstm.TopicModel(n_topics, **shared).set_params(**own | priors)

@@ -61,7 +61,7 @@ def approximate_posterior(model: Collapsed, seed: int) -> Marginals:
 def _converged(model: Collapsed, seed: int) -> Sweeper:
     mesh = make_mesh(jax.local_devices()[:1])
     if model.topics is not None:
-        sweeper = Sweeper(model.corpus.counts, model.doc_prior, model.n_topics, False, mesh)
+        sweeper = Sweeper(model.corpus.counts, model.doc_prior, model.n_topics, True, mesh)
         sweeper.topics = Topics.fixed(model.topics, np.ones(model.n_topics))
         return sweeper
     rng = np.random.default_rng(seed)

@@ -14,7 +14,7 @@ from dstm_jax.corpus.blocks import Block, take
 from dstm_jax.inference.devices import in_float32, jit, share
 from dstm_jax.inference.engine import add_by_word
 from dstm_jax.inference.job import Fit, History, Job
-from dstm_jax.inference.passes import Passes, WordTable, padded
+from dstm_jax.inference.passes import Passes, WordTable
 from dstm_jax.inference.rules.base import (
     Documents,
     Entries,
@@ -25,6 +25,7 @@ from dstm_jax.inference.rules.base import (
     normalised,
 )
 from dstm_jax.inference.start import starting_counts
+from dstm_jax.inference.topics import padded
 from dstm_jax.models.dirichlet import DirichletPrior
 
 FLOOR = 1e-3  # the rate of a word whose code is zero
@@ -144,7 +145,7 @@ def best_topics(
 @in_float32
 def fit_codes(job: Job, rule: CodeRule, smoothing: float) -> Fit:
     corpus, mesh, history = job.corpus, job.mesh, History(job)
-    start = starting_counts(corpus.counts, job.n_topics, job.rng, mesh.devices.flat[0])
+    start = starting_counts(corpus.counts, job.n_topics, job.rng, mesh.local_devices[0])
     passes = Passes.over_documents(mesh, corpus.counts, job.n_topics)
     rule, counts, unused = share(mesh, (rule, padded(start), padded(0 * start)))
     topics, penalty = best_topics(counts, unused, smoothing, corpus.n_words)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import jax
 import numpy as np
+from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, Int, PyTree
 from scipy import sparse
@@ -21,6 +22,15 @@ jit = partial(jax.jit, compiler_options=CPU_OPTIONS)
 # For loops of tiny steps, where handing a step to other threads costs more than the step.
 SERIAL_OPTIONS = CPU_OPTIONS | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 serial_jit = partial(jax.jit, compiler_options=SERIAL_OPTIONS)
+# Splitting the short sums of a block into a tree only slows them.
+BLOCK_PASSES = "cpu-parallel-task-assigner,tree_reduction_rewriter"
+block_jit = partial(
+    jax.jit, compiler_options=CPU_OPTIONS | {"xla_disable_hlo_passes": BLOCK_PASSES}
+)
+
+# On CPU devices, a sum across devices can deadlock if it is queued behind dozens of calls.
+MAX_QUEUED = 16
+MANY_TOPICS = 64
 
 # (shared, carry, block, the block's slice of `kept`) -> (carry, its new slice)
 Step = Callable[[PyTree, PyTree, Block, PyTree], tuple[PyTree, PyTree]]
@@ -38,7 +48,10 @@ class Stack(NamedTuple):
     def collect(self, values: Float[Array, "devices depth rows n"], table: np.ndarray) -> None:
         """Write each document's values into its row of `table`."""
         real = self.documents >= 0
-        table[self.documents[real]] = np.asarray(values)[real]
+        everywhere = (
+            values if values.is_fully_addressable else process_allgather(values, tiled=True)
+        )
+        table[self.documents[real]] = np.asarray(everywhere)[real]
 
 
 def in_float32(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -54,7 +67,7 @@ def in_float32(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
 
 def make_mesh(devices: Sequence[jax.Device] | None) -> Mesh:
     if devices is None:
-        devices = jax.local_devices()
+        devices = jax.devices()
     listed = isinstance(devices, Sequence) and all(isinstance(d, jax.Device) for d in devices)
     if not (listed and 0 < len(devices) == len(set(devices))):
         raise ValueError(f"devices must be a list of distinct JAX devices, not {devices!r}")
@@ -63,12 +76,28 @@ def make_mesh(devices: Sequence[jax.Device] | None) -> Mesh:
 
 def share(mesh: Mesh, tree: PyTree) -> PyTree:
     """Copy to every device."""
-    return jax.device_put(jax.device_get(tree), NamedSharding(mesh, SHARED))
+    return _put(jax.device_get(tree), NamedSharding(mesh, SHARED))
 
 
 def split(mesh: Mesh, tree: PyTree) -> PyTree:
     """Give each device its own entry of the first axis."""
-    return jax.device_put(tree, NamedSharding(mesh, SPLIT))
+    return _put(tree, NamedSharding(mesh, SPLIT))
+
+
+def _put(tree: PyTree, sharding: NamedSharding) -> PyTree:
+    if sharding.is_fully_addressable:
+        return jax.device_put(tree, sharding)
+    # Every host has all of the values. `device_put` would send them round to make sure of it.
+    return jax.tree.map(
+        lambda leaf: jax.make_array_from_callback(leaf.shape, sharding, leaf.__getitem__),
+        jax.tree.map(np.asarray, tree),
+    )
+
+
+@jit
+def total(tree: PyTree) -> PyTree:
+    """Sum over the devices."""
+    return jax.tree.map(lambda leaf: leaf.sum(0), tree)
 
 
 def zeros(mesh: Mesh, *shape: int) -> Array:
@@ -86,9 +115,11 @@ def deal(
 ) -> Iterator[Stack]:
     """The chosen rows as stacks. A document's block shape depends on that document alone."""
     # A CPU wants blocks that fit its cache, and an accelerator wants few and large ones.
-    cells, depth = (2**17, 8) if mesh.devices.flat[0].platform == "cpu" else (2**24, 1)
-    width = 4 if short else 16
-    height = max(power_of_two(cells / (width * max(n_topics, 16))) // 2, 256)
+    on_cpu, many = mesh.local_devices[0].platform == "cpu", n_topics >= MANY_TOPICS
+    width = (8 if many else 4) if short else 16
+    height = power_of_two((2**17 if on_cpu else 2**24) / (width * max(n_topics, 16))) // 2
+    height = max(height, 64 if many else 256)
+    depth = max(2048 // height, 8) if on_cpu else 1
     needed = np.diff(counts.indptr)[rows] / width
     while len(rows):
         fits = needed <= height
@@ -148,7 +179,7 @@ def program(step: Step, mesh: Mesh) -> Any:
 
     specs = (SHARED, SPLIT, SPLIT, SPLIT, SPLIT)
     sharded = jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=SPLIT)
-    return jit(sharded, donate_argnums=(1, 4))
+    return block_jit(sharded, donate_argnums=(1, 4))
 
 
 def _at(tree: PyTree, index: Int[Array, ""] | int) -> PyTree:

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -22,7 +23,7 @@ from dstm_jax.inference.topics import Topics
 from dstm_jax.models.prior import Prior, Table
 
 # Inner iterations of a token rule: with a memory to start from, and without.
-STORED_ROUNDS, RECOMPUTED_ROUNDS = 1, 5
+STORED_ROUNDS, RECOMPUTED_ROUNDS = 1, 3
 
 
 def update_block(
@@ -50,6 +51,9 @@ class Tally(NamedTuple):
         counts = self.counts.sum(0)[:n_words].T
         expected = counts if self.vacancy is None else -self.vacancy.sum(0)[:n_words].T
         return counts, occupancy(expected)
+
+
+tables = jit(Tally.tables, static_argnums=1)
 
 
 def sweep_step(
@@ -106,3 +110,40 @@ def refresh(prior: Prior, tally: Tally, n_words: int) -> Topics:
     """The topics that the next sweep reads."""
     counts, occupied = tally.tables(n_words)
     return Topics.smoothed(prior.learn(counts, occupied), counts, tally.sizes.sum(0))
+
+
+@partial(jit, static_argnums=(4, 5), donate_argnums=1)
+def nudge(
+    topics: Topics,
+    tallies: tuple[Tally, Tally],
+    kept: float,
+    word_totals: Float[Array, "padded 1"],
+    n_words: int,
+    last: bool,
+) -> tuple[Topics, Tally, Tally]:
+    """Given the tallies of a sweep so far and of its latest part: the topics that the next part
+    reads, the sweep's new tally, and an empty one. The prior learns after the `last` part.
+    """
+    assert topics.prior is not None
+    assert topics.counts is not None
+    whole, part = jax.tree.map(jnp.add, *tallies), tallies[1]
+    counts = blend(topics.counts, kept, part.counts.sum(0), word_totals)[:n_words].T
+    prior = topics.prior.learn(*whole.tables(n_words)) if last else topics.prior
+    moved = Topics.smoothed(prior, counts, whole.sizes.sum(0) if last else topics.sizes)
+    return moved, whole, jax.tree.map(lambda sums: 0 * sums, part)
+
+
+def blend(
+    old: Float[Array, "words topics"],
+    kept: float,
+    new: Float[Array, "words topics"],
+    word_totals: Float[Array, "words 1"],
+) -> Float[Array, "words topics"]:
+    """Only a word's shares among the topics move, so one that `new` lacks is not forgotten."""
+    return normalised(kept * old + new) * word_totals
+
+
+@jit
+def tempered(topics: Topics, power: float) -> Topics:
+    weights, totals = (jnp.exp(power * jnp.log(t)) for t in (topics.weights, topics.totals))
+    return Topics(weights, totals, topics.sizes)

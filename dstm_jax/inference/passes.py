@@ -3,16 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 
 import jax
-import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, PyTree
 from scipy import sparse
 
-from dstm_jax.inference.devices import Stack, Step, deal, jit, run, zeros
+from dstm_jax.inference.devices import MAX_QUEUED, Stack, Step, deal, run, total, zeros
 from dstm_jax.inference.rules import by_length, rule_for
 from dstm_jax.inference.rules.base import Rule
-from dstm_jax.inference.sweeper import MAX_QUEUED
-from dstm_jax.inference.topics import padded_size
 from dstm_jax.models.prior import Prior
 
 WordTable = Float[Array, "padded topics"]
@@ -42,16 +39,7 @@ class Passes:
             sums, self.kept[index] = run(step, self.mesh, shared, sums, stack, self.kept[index])
             if (index + 1) % MAX_QUEUED == 0:
                 jax.block_until_ready(sums)
-        return _over_devices(jax.block_until_ready(sums))
-
-
-@jit
-def _over_devices(sums: tuple[Array, ...]) -> tuple[Array, ...]:
-    return tuple(each.sum(0) for each in sums)
-
-
-def padded(table: Float[np.ndarray, "words topics"]) -> Float[np.ndarray, "padded topics"]:
-    return np.pad(table.astype(np.float32), ((0, padded_size(len(table)) - len(table)), (0, 0)))
+        return total(jax.block_until_ready(sums))
 
 
 class ByRule(Prior):

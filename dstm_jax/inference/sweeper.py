@@ -5,26 +5,35 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Float
+from jaxtyping import Float, PyTree
 from scipy import sparse
 
-from dstm_jax.inference.devices import Stack, deal, run, share, split, zeros
-from dstm_jax.inference.engine import Tally, document_step, refresh, sweep_step
+from dstm_jax.inference.devices import MAX_QUEUED, Stack, deal, run, share, split, total, zeros
+from dstm_jax.inference.engine import Tally, document_step, nudge, refresh, sweep_step, tempered
 from dstm_jax.inference.learning import Learner
-from dstm_jax.inference.rules import by_length, rule_for
+from dstm_jax.inference.rules import by_length, mostly_long, rule_for
 from dstm_jax.inference.rules.base import INERTIA, Memory, Rule
 from dstm_jax.inference.rules.mixture import ClusterRule
 from dstm_jax.inference.rules.tokens import TokenRule
-from dstm_jax.inference.topics import Topics, padded_size
+from dstm_jax.inference.topics import Topics, padded, padded_size
 from dstm_jax.models.covariate import features_of
 from dstm_jax.models.dirichlet import DirichletPrior
 from dstm_jax.models.prior import Prior
 
-# On CPU devices, a sum across devices can deadlock if it is queued behind dozens of calls.
-MAX_QUEUED = 16
-
 # The warm-up uses the cheapest update that suits a document: a short one is nearly one topic.
 WARM_UP_RULES = {True: ClusterRule(), False: TokenRule(DirichletPrior(0.05))}
+
+# Without stored responsibilities, a sweep moves the topics after each part of the corpus.
+PARTS = 8
+ENTRIES_PER_WORD = 16  # in a part; with fewer, moving the topics costs more than the part
+MAX_PART_ENTRIES = 2**21  # longer sums lose digits in float32
+STEP = 0.7  # the share of the topics that a part replaces
+
+# A few rounds from scratch leave a document too spread out, and a weaker prior makes up for it.
+RECOMPUTED_SMOOTHING = 0.2
+# With nothing left out, tokens vouch for their own topics. Taking the words' chances to a power
+# lets them move again. A warm-up token by token bears a lower one; whole documents would all merge.
+POWER, WARM_UP_POWER = 0.9, 0.68
 
 
 @dataclass
@@ -43,16 +52,40 @@ class Sweeper:
     def __init__(
         self, counts: sparse.csr_array, doc_prior: Prior, n_topics: int, store: bool, mesh: Mesh
     ) -> None:
-        self.n_words, self.n_topics, self.store, self.mesh = counts.shape[1], n_topics, store, mesh
-        self.works, self.n_documents = [], counts.shape[0]
+        self.n_documents, self.n_words = counts.shape
+        self.n_topics, self.store, self.mesh = n_topics, store, mesh
+        n_parts = 1 if store else _n_parts(counts)
+        warm_up_rules = WARM_UP_RULES
+        if not store:
+            self.powers = 1.0, WARM_UP_POWER if mostly_long(counts, doc_prior) else POWER
+            if type(doc_prior) is DirichletPrior:
+                doc_prior = DirichletPrior(np.multiply(doc_prior.smoothing, RECOMPUTED_SMOOTHING))
+                warm_up_rules = dict.fromkeys(warm_up_rules, TokenRule(doc_prior))
+                self.powers = POWER, WARM_UP_POWER
+            self.word_totals = share(mesh, padded(counts.sum(0)[:, None]))
+        self.parts: list[list[Work]] = [[] for _ in range(n_parts)]
         for short, rows in by_length(counts, doc_prior):
-            rules = share(mesh, (rule_for(doc_prior, n_topics, short), WARM_UP_RULES[short]))
-            stacks = deal(mesh, counts, rows, n_topics, short, features_of(doc_prior))
-            self.works += [Work(stack, *rules) for stack in stacks]
+            rules = share(mesh, (rule_for(doc_prior, n_topics, short), warm_up_rules[short]))
+            for first, part in enumerate(self.parts):
+                # Every nth document, so that each part is like the whole even in a sorted file.
+                chosen, features = rows[first::n_parts], features_of(doc_prior)
+                stacks = deal(mesh, counts, chosen, n_topics, short, features)
+                part += [Work(stack, *rules) for stack in stacks]
+
+    @property
+    def works(self) -> list[Work]:
+        return [work for part in self.parts for work in part]
+
+    @property
+    def counts(self) -> Float[np.ndarray, "words topics"]:
+        """Those of the last sweep."""
+        counts = self.topics.counts if self.store else total(self.tally.counts)
+        return np.asarray(counts)[: self.n_words]
 
     def restart(self, counts: Float[np.ndarray, "words topics"]) -> None:
         """Take these counts, and forget all responsibilities."""
-        self.tally, self.fresh = self._tally(counts), True
+        self.learns, self.fresh = False, True
+        self.tally = self.empty_tally(counts)
         for work in self.works if self.store else []:
             work.memory = Memory(
                 zeros(self.mesh, *work.stack.blocks.words.shape[1:], self.n_topics)
@@ -64,26 +97,40 @@ class Sweeper:
         self.topics = refresh(share(self.mesh, word_prior), self.tally, self.n_words)
 
     def sweep(self, warm_up: bool) -> float:
-        """Update every document against the same topics, and return the log-likelihood."""
+        """Update every document, and return the log-likelihood."""
+        if self.store:
+            self.tally = self.add_up(self.parts[0], self.empty_tally(), warm_up)
+            self.topics = refresh(self.topics.prior, self.tally, self.n_words)
+        else:
+            kept = (1 - STEP) / (STEP * len(self.parts)) if len(self.parts) > 1 else 0.0
+            self.tally, tally = self.empty_tally(), self.empty_tally()
+            for part in self.parts:
+                tallies = self.tally, self.add_up(part, tally, warm_up)
+                shape = self.n_words, part is self.parts[-1]
+                self.topics, self.tally, tally = nudge(
+                    self.topics, tallies, kept, self.word_totals, *shape
+                )
+        self.fresh = False
+        return float(total(self.tally.log_likelihood))
+
+    def finish(self) -> Topics:
+        """The topics of the last sweep's counts, in which every token counts once."""
+        return self.topics if self.store else refresh(self.topics.prior, self.tally, self.n_words)
+
+    def add_up(self, works: list[Work], tally: Tally, warm_up: bool) -> Tally:
+        """Update these documents against the same topics."""
         inertia = 0.0 if warm_up or self.fresh else INERTIA
-        tally = self._tally(np.zeros((0, self.n_topics)))
-        topics = self.topics
+        topics = self.topics if self.store else tempered(self.topics, self.powers[warm_up])
         if self.learns:
             # Blocks read only its summary, and its own shapes would compile the sweep anew.
             topics = topics._replace(prior=Prior())
-            tally = tally._replace(vacancy=zeros(self.mesh, *tally.counts.shape[1:]))
-        for index, work in enumerate(self.works, 1):
-            rule, memory = work.warm_up_rule if warm_up else work.rule, work.memory
-            if memory is not None and memory.selectors is None and rule.keeps_selectors:
-                selectors = zeros(self.mesh, *work.stack.documents.shape[1:], self.n_topics)
-                memory = memory._replace(selectors=selectors)
-            shared = rule, topics, inertia
+        for index, work in enumerate(works, 1):
+            rule = work.warm_up_rule if warm_up else work.rule
+            shared, memory = (rule, topics, inertia), self._memory(work, rule)
             tally, work.memory = run(sweep_step, self.mesh, shared, tally, work.stack, memory)
-            if index % MAX_QUEUED == 0 or index == len(self.works):
+            if index % MAX_QUEUED == 0 or index == len(works):
                 jax.block_until_ready(tally)
-        self.tally, self.fresh = tally, False
-        self.topics = refresh(self.topics.prior, tally, self.n_words)
-        return float(np.asarray(tally.log_likelihood).sum())
+        return tally
 
     def follow(self, doc_prior: Prior) -> None:
         """Update all documents under this prior from now on."""
@@ -103,13 +150,32 @@ class Sweeper:
                 work.stack.collect(values, table)
         return tables
 
-    @property
-    def counts(self) -> Float[np.ndarray, "words topics"]:
-        return np.asarray(self.topics.counts)[: self.n_words]
+    def state(self) -> PyTree:
+        """All that the next sweep of the model depends on."""
+        return self.topics, [self._memory(work, work.rule) for work in self.works]
 
-    def _tally(self, counts: Float[np.ndarray, "words topics"]) -> Tally:
+    def resume(self, state: PyTree) -> None:
+        self.topics, self.fresh = share(self.mesh, state[0]), False
+        for work, memory in zip(self.works, split(self.mesh, state[1]), strict=True):
+            work.memory = memory
+
+    def empty_tally(self, counts: Float[np.ndarray, "words topics"] | None = None) -> Tally:
         """A tally that holds these counts and nothing else."""
-        shapes = (padded_size(self.n_words), self.n_topics), (self.n_topics,), ()
+        table = padded_size(self.n_words), self.n_topics
+        shapes = table, (self.n_topics,), (), *[table] * self.learns
         arrays = [np.zeros((self.mesh.size, *shape), np.float32) for shape in shapes]
-        arrays[0][0, : len(counts)] = counts
+        if counts is not None:
+            arrays[0][0, : len(counts)] = counts
         return Tally(*split(self.mesh, arrays))
+
+    def _memory(self, work: Work, rule: Rule) -> Memory | None:
+        memory = work.memory
+        if memory is not None and memory.selectors is None and rule.keeps_selectors:
+            selectors = zeros(self.mesh, *work.stack.documents.shape[1:], self.n_topics)
+            return memory._replace(selectors=selectors)
+        return memory
+
+
+def _n_parts(counts: sparse.csr_array) -> int:
+    affordable = min(PARTS, counts.nnz // (ENTRIES_PER_WORD * padded_size(counts.shape[1])))
+    return int(max(affordable, -(-counts.nnz // MAX_PART_ENTRIES), 1))

@@ -14,7 +14,14 @@ from dstm_jax.models.prior import Prior, Summary
 
 def padded_size(n_words: int) -> int:
     """Tables have one of few heights, so that compiled programs serve other corpora too."""
-    return max(power_of_two(n_words), 1024)
+    step = max(power_of_two(n_words), 1024)
+    if step > 2**14:  # here the padding would cost more than compiling
+        step //= 8
+    return -(-n_words // step) * step
+
+
+def padded(table: Float[np.ndarray, "words topics"]) -> Float[np.ndarray, "padded topics"]:
+    return np.pad(table.astype(np.float32), ((0, padded_size(len(table)) - len(table)), (0, 0)))
 
 
 class Topics(NamedTuple):
@@ -54,9 +61,8 @@ class Topics(NamedTuple):
         cls, weights: Float[np.ndarray, "topics words"], sizes: Float[np.ndarray, " topics"]
     ) -> Self:
         """Topics for documents that are not among their counts."""
-        table = np.pad(weights.T, ((0, padded_size(weights.shape[1]) - weights.shape[1]), (0, 0)))
         totals = weights.sum(1, dtype=np.float64)
-        return cls(*jax.tree.map(np.float32, (table, totals, sizes)))
+        return cls(*jax.tree.map(np.float32, (padded(weights.T), totals, sizes)))
 
     def evidence(self, block: Block) -> Evidence:
         return Evidence(take(self.weights, block.words), self.totals, self.sizes)

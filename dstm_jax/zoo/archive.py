@@ -169,7 +169,9 @@ def _parse(
         raise Unloadable("the model's document prior is in its file: leave doc_prior out")
 
     history = [Sweep(*sweep) for sweep in saved["history"]]
-    fields = {name: saved[name] for name in Fit._fields if name in saved} | {"history": history}
+    fields: dict[str, Any] = {name: saved[name] for name in Fit._fields if name in saved} | {
+        "history": history
+    }
     fit = Fit(counts, weights, sizes, **fields)
     results = {name[8:]: array for name, array in arrays.items() if name.startswith("results.")}
     tokenizer = _tokenizer(saved["tokenizer"], function)

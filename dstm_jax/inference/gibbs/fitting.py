@@ -33,7 +33,7 @@ def fit_gibbs(job: Job, doc_prior: Prior, word_prior: Prior, n_chains: int) -> F
     chains = jax.tree.map(lambda leaf: np.stack([np.asarray(leaf)] * n_chains), chain)
     nothing = np.zeros_like(chains.by_word)
     chains, runs, sums = jax.device_put(
-        (chains, runs, (nothing, nothing, nothing[:, 0])), job.mesh.devices.flat[0]
+        (chains, runs, (nothing, nothing, nothing[:, 0])), job.mesh.local_devices[0]
     )
     n_kept, trace = (job.max_sweeps - len(history) + 1) // 2, []
 

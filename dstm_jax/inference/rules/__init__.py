@@ -25,6 +25,11 @@ def is_short(lengths: Int[np.ndarray, " rows"], doc_prior: Prior) -> Bool[np.nda
     )
 
 
+def mostly_long(counts: sparse.csr_array, doc_prior: Prior) -> bool:
+    lengths = counts.sum(1)
+    return bool(lengths[~is_short(lengths, doc_prior)].sum() > lengths.sum() / 2)
+
+
 def by_length(
     counts: sparse.csr_array, doc_prior: Prior
 ) -> Iterator[tuple[bool, Int[np.ndarray, " rows"]]]:

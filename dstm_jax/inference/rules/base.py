@@ -58,7 +58,7 @@ class Rule(Tree):
 
 
 def normalised(weights: Float[Array, "... topics"]) -> Float[Array, "... topics"]:
-    return weights / jnp.maximum(weights.sum(-1, keepdims=True), TINY)
+    return weights * (1 / jnp.maximum(weights.sum(-1, keepdims=True), TINY))
 
 
 def damped(old: Entries, new: Entries, inertia: float = INERTIA) -> Entries:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from dstm_jax.corpus.blocks import Block
 from dstm_jax.inference.rules.base import (
+    INERTIA,
     TINY,
     Documents,
     Entries,
@@ -45,9 +46,11 @@ class TokenRule(Rule):
             new = Memory(normalised(joint), selectors)
             return new, block.sum_tokens(jnp.log(jnp.maximum(likelihood, TINY)))[:, 0]
 
+        inertia = INERTIA if rounds > 3 else 0  # a cycle takes more rounds than that to set in
+
         def approach(_: int, state: Memory) -> Memory:
             (responsibilities, selectors), _likelihood = refine(state)
-            return Memory(damped(state.responsibilities, responsibilities), selectors)
+            return Memory(damped(state.responsibilities, responsibilities, inertia), selectors)
 
         state = self._starting(chances, memory)
         if rounds > 1:
