@@ -29,9 +29,6 @@ EXPECTED_FAILURES = {
     "check_fit2d_predict1d": DOCUMENTS,
     "check_transformer_data_not_an_array": DOCUMENTS,
     "check_dict_unchanged": "the first transform keeps its tables for the next",
-    "check_estimator_sparse_tag": "no tags are declared",
-    "check_transformer_preserve_dtypes": "no tags are declared",
-    "check_n_features_in": "there is no n_features_in_",
 }
 
 

@@ -19,7 +19,7 @@ def scipy_summaries() -> dict[str, list[str]]:
         module = importlib.import_module(f"scipy.{short_name}")
         for name in sorted(module.__all__):
             paragraphs = (inspect.getdoc(vars(module).get(name, "")) or "").split("\n\n")
-            summary = next((part for part in paragraphs if not SIGNATURE.match(part)), "")
+            summary = next((p for p in paragraphs if not SIGNATURE.match(p.strip())), "")
             if callable(vars(module).get(name)) and summary:
                 names.setdefault(" ".join(summary.split()), f"{module.__name__}.{name}")
     modules = [name.split(".")[1] for name in names.values()]

@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 
 Seed = Annotated[int, Option(min=0, help="One seed gives one result.")]
 Pair = tuple[float, float]
+# The settings of a model's own priors, which those from other flags lack.
+REPLACED = {
+    "doc_prior": {"doc_selection", "max_topics", "learn_doc_smoothing"},
+    "word_prior": {"word_selection", "learn_doc_smoothing"},
+}
 
 
 @dataclass
@@ -76,6 +81,10 @@ class ModelFlags(PriorFlags):
             return model
         if not isinstance(model, CollapsedEstimator):
             raise ValueError(f"--model {kind} takes no other priors")
-        own = dict(zip(("doc_prior", "word_prior"), model.priors(), strict=True))
+        for side, names in REPLACED.items():
+            if side in priors and (lost := sorted(settings.keys() & names)):
+                flag = lost[0].replace("_", "-")
+                raise ValueError(f"--{flag} does not apply once the {side} is replaced")
+        own: dict[str, Any] = dict(zip(("doc_prior", "word_prior"), model.priors(), strict=True))
         shared = {k: v for k, v in settings.items() if k in dstm.TopicModel().get_params()}
         return dstm.TopicModel(n_topics, **shared).set_params(**own | priors)

@@ -3,18 +3,15 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import dstm_jax as dstm
 from dstm_jax.cli.flags import flag
-from dstm_jax.cli.input_flags import File, FileFlags, WordFlags, read
+from dstm_jax.cli.input_flags import File, FileFlags, WordFlags, read, read_for
 from dstm_jax.cli.model_flags import ModelFlags
 from dstm_jax.cli.output import check_out, note, write_all
-
-if TYPE_CHECKING:
-    from dstm_jax.zoo.estimator import Estimator
 
 SCORE_FILES, CHOICE_FILES = ("scores.csv", "topic_scores.csv"), ("choice.csv", "choice.png")
 
@@ -63,12 +60,12 @@ def evaluate(
     options = coherence_flags.options()
     dstm.configure()
     loaded = dstm.load(model)
-    texts, columns = _texts(loaded, file, file_flags)
+    corpus = read_for(loaded, file, file_flags)
     if label_column:
-        options["labels"] = columns[find_text_column(columns, label_column)]
+        options["labels"] = corpus.columns[find_text_column(corpus.columns, label_column)]
     if reference:
-        options["reference"] = _texts(loaded, reference, FileFlags(reference_column))[0]
-    card = scoring.evaluate(loaded, texts, refits=refits, **options)
+        options["reference"] = read_for(loaded, reference, FileFlags(reference_column))
+    card = scoring.evaluate(loaded, corpus, refits=refits, **options)
     if absent := card.absent_words:
         note(f"The reference lacks {len(absent):,} top words, whose pairs score 0: {absent[:10]}")
     if out is not None:
@@ -107,17 +104,3 @@ def choose_k(
         write_all(out, dict(zip(CHOICE_FILES, writers, strict=True)))
         plt.close()
     print(*choice_lines(choice), sep="\n")
-
-
-def _texts(
-    model: "Estimator", file: Path, flags: FileFlags
-) -> tuple[list[str], dict[str, list[str]]]:
-    """The texts, by default from the column that the model was fitted to; and all columns."""
-    from dstm_jax.corpus.reading import find_text_column, read_columns
-
-    options = flags.options()
-    name = options.pop("text_column")
-    columns = read_columns(file, **options)
-    if name is None and str(model.text_column_).casefold() in map(str.casefold, columns):
-        name = model.text_column_
-    return columns[find_text_column(columns, name)], columns

@@ -1,5 +1,6 @@
 """Held-out perplexity by document completion."""
 
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -23,10 +24,13 @@ def perplexity(model: Fitted, docs: Any, random_state: int = 0) -> float:
 
     Words that the model has not seen are left out, and `model.align(docs).n_unseen` counts them.
     """
-    seen, held = _halves(model.align(docs).counts, np.random.default_rng(random_state))
+    corpus = model.align(docs)
+    seen, held = _halves(corpus.counts, np.random.default_rng(random_state))
     if not held.nnz:
         raise ValueError("perplexity needs a document with at least two words that the model knows")
-    shares, word_topic = np.asarray(model.transform(seen)), model.topic_word_.T
+    # A prior may need the columns, but the texts among them hold the words that are held out.
+    half = replace(corpus, counts=seen, order=None, text_column=None)
+    shares, word_topic = np.asarray(model.transform(half)), model.topic_word_.T
     log_likelihood = 0.0
     for start in range(0, held.nnz, CHUNK):
         part = slice(start, start + CHUNK)

@@ -1,6 +1,7 @@
 """Matplotlib plots of topics. Each returns its figure."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,17 @@ from dstm_jax.zoo.estimator import Estimator
 
 COLOUR, TINT = "#2f5fd0", "#e9effc"
 
-# Words such as "$5" or "a_b" are not formulas.
-plain_text: Any = plt.rc_context({"text.parse_math": False})
+
+@contextmanager
+def _plain_text() -> Iterator[None]:
+    """Words such as "$5" or "a_b" are not formulas."""
+    # A notebook's backend changes settings as it loads, which `rc_context` would undo.
+    plt.draw_if_interactive()
+    with plt.rc_context({"text.parse_math": False}):
+        yield
+
+
+plain_text: Any = _plain_text()
 
 
 @plain_text

@@ -165,6 +165,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         return np.setdiff1d(np.arange(len(self.topic_sizes_)), self.labels_)
 
     n_topics_ = property(lambda self: len(self._fitted.fit.sizes))
+    n_features_in_ = property(lambda self: self._fitted.n_words)
     doc_prior_ = property(lambda self: self._fitted.fit.doc_prior)
     word_prior_ = property(lambda self: self._fitted.fit.word_prior)
     history_ = property(lambda self: self._fitted.fit.history)
@@ -214,6 +215,12 @@ class Estimator(TransformerMixin, BaseEstimator):
     def _make_results(self, names: set[str]) -> None:
         if missing := names - self._fitted.results.keys():
             self._fitted.make_results(missing, self._fold_in)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.string = tags.input_tags.positive_only = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in vars(self)
