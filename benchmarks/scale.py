@@ -12,7 +12,9 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from timeit import repeat
+from typing import Any
 
+import jax
 import numpy as np
 from corpora import Documents, load
 from run import _row as row
@@ -26,7 +28,7 @@ DOC_SMOOTHING, WORD_SMOOTHING = 0.1, 0.05
 PEER_SWEEPS = 200
 TWITTER = 1_100_000, 5, 32_000, 200  # documents, their length, words and topics
 
-Stages = Iterator[tuple[int, float, np.ndarray, list[str]]]  # sweeps, seconds, topics, their words
+Stages = Iterator[tuple[int, float, np.ndarray, Any]]  # sweeps, seconds, topics, their words
 
 
 def quality(topic_word: np.ndarray, train: dstm.Corpus, test: dstm.Corpus) -> tuple[float, float]:
@@ -96,9 +98,9 @@ def many_topics(folder: Path, name: str) -> None:
             row(method, str(sweeps), f"{seconds:.1f}", f"{perplexity:.0f}", f"{coherence:.3f}")
             yield seconds
 
-    times = []
+    times: list[float] = []
     for kind in dstm.LDA, dstm.DualSparse:
-        sys.modules["jax"].clear_caches()
+        jax.clear_caches()
         started = time.perf_counter()
         model = kind(k, random_state=0, progress=False).fit(documents)
         stage = model.n_sweeps_, time.perf_counter() - started, model.topic_word_, model.vocabulary_
@@ -120,8 +122,6 @@ def simulated_words(n_documents: int, seed: int = 0) -> np.ndarray:
 
 def device(bandwidth: float | None) -> None:
     """The first paper's Twitter size, from counts, on whatever JAX finds."""
-    import jax
-
     n_documents, length, n_words, n_topics = TWITTER
     words = simulated_words(n_documents).ravel()
     entries = np.ones(len(words), np.int8), (np.arange(len(words)) // length, words)
@@ -135,9 +135,8 @@ def device(bandwidth: float | None) -> None:
         print(f"{run} fit: {seconds:.1f} s, {model.n_sweeps_} sweeps")
     rate = corpus.n_tokens * model.n_sweeps_ / seconds
     traffic = 3 * 4 * n_topics * rate  # a token reads one row of floats, and adds into another
-    print(
-        f"{model.doc_topic_.shape} shares; peak memory {peak_gigabytes(resource.RUSAGE_SELF):.2f} GB"
-    )
+    shape, peak = model.doc_topic_.shape, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(f"peak memory, with doc_topic_ of shape {shape}: {peak:.2f} GB")
     if bandwidth is None:
         table, double = jax.numpy.ones(2**26), jax.jit(lambda x: 2 * x, donate_argnums=0)
         tables = [table]
@@ -159,17 +158,13 @@ def streamed(multiples: list[int]) -> None:
                 for seed in range(multiple):
                     rows = simulated_words(TWITTER[0], seed).tolist()
                     file.writelines("w{} w{} w{} w{} w{}\n".format(*words) for words in rows)
-            command = [Path(sys.executable).with_name("dstm"), "fit", "in.txt.gz", "--stream"]
+            command = [str(Path(sys.executable).with_name("dstm")), "fit", "in.txt.gz", "--stream"]
             started = time.perf_counter()
             arguments = [*command, "--topics", str(TWITTER[3]), "--out", "out"]
             child = subprocess.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL)
             _, status, usage = os.wait4(child.pid, 0)
             seconds, peak = time.perf_counter() - started, usage.ru_maxrss / 1e6
             print(f"{multiple} x: exit {status}, {seconds:.0f} s, {peak:.2f} GB", flush=True)
-
-
-def peak_gigabytes(who: int) -> float:
-    return resource.getrusage(who).ru_maxrss * 1024 / 1e9
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from dstm_jax.cli.main import main
 def folder(tmp_path, monkeypatch):
     """A folder with a table in it. JAX is set up already, so `configure` has nothing to do."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(dstm, "configure", lambda *_: None)
+    monkeypatch.setattr(dstm, "configure", lambda *_, **__: None)
     write(
         "in.csv",
         [["id", "topic", "subject"], *([f"{i:03}", "old", t] for i, t in enumerate(FRUIT))],

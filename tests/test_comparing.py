@@ -50,7 +50,7 @@ def test_refusals(docs, options, message):
 
 
 def test_the_command_prints_and_writes_the_table(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(dstm, "configure", lambda *_: None)
+    monkeypatch.setattr(dstm, "configure", lambda *_, **__: None)
     methods = ["--method", "exact", "--method", "cvb0"]
     assert main(["compare", "--model", "mixture", *methods, "--out", str(tmp_path)]) == 0
     assert "Errors against exact" in capsys.readouterr().out

@@ -18,7 +18,7 @@ SEEDS = {"hand tools": ["bolt", "nut"], "fruit": ["plum", "pear"]}
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(dstm, "configure", lambda *_: None)
+    monkeypatch.setattr(dstm, "configure", lambda *_, **__: None)
     rng, kinds = np.random.default_rng(0), np.repeat([0, 1], 20)
     table = {"text": FRUIT, "team": np.array(["farm", "shop"])[kinds], "floor": 1 + kinds}
     pd.DataFrame(table).to_csv("in.csv", index=False)

@@ -16,7 +16,7 @@ KINDS = ["fruit"] * 20 + ["tool"] * 20
 def saved(tmp_path, monkeypatch):
     """A folder with a table and its model. JAX is set up, so `configure` has nothing to do."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(dstm, "configure", lambda *_: None)
+    monkeypatch.setattr(dstm, "configure", lambda *_, **__: None)
     rows = zip([*FRUIT, "zorp", "fig"], [*KINDS, "tool", ""], strict=True)
     Path("in.csv").write_text("subject,kind\n" + "".join(f"{a},{b}\n" for a, b in rows))
     dstm.LDA(2, random_state=0).fit(FRUIT).save("m.dstm")

@@ -31,16 +31,34 @@ def fit(
     pool_by: Annotated[
         str | None, Option(help="Fit to one document for each value of this column.")
     ] = None,
+    stream: Annotated[
+        bool | None, Option(help="Hold only a part of the file in memory; by default, a large one.")
+    ] = None,
+    checkpoint: Annotated[
+        Path | None, Option(help="A file to keep the running fit in, and to go on from.")
+    ] = None,
 ) -> None:
     """Fit a model to a file and print its topics."""
-    from dstm_jax.cli import jobs
+    from dstm_jax.cli import jobs, streaming
 
     check_out(out, jobs.FIT_FILES, file)
     if not (topics == "auto" or (topics.isdecimal() and int(topics))):
         raise ValueError(f"--topics must be auto or a whole number of at least 1, not {topics!r}")
     vectors = file_flags.document_vectors is not None
     model = model_flags.estimator("auto" if topics == "auto" else int(topics), vectors)
-    jobs.fit(model, read(file, file_flags, word_flags), out, _title(file), by, pool_by)
+    if pool_by and (vectors or model_flags.covariate or model_flags.categorical):
+        raise ValueError("pooled documents have no covariates or vectors; leave out --pool-by")
+    destination = jobs.Destination(out, _title(file), by, checkpoint)
+    can_stream = hasattr(model, "partial_fit") and not (pool_by or vectors or str(file) == "-")
+    if stream and not can_stream:
+        raise ValueError(
+            "--stream needs a file, and a model fitted by cvb0 without --pool-by or "
+            "--document-vectors"
+        )
+    if can_stream and (streaming.is_large(file) if stream is None else stream):
+        streaming.fit(model, file, file_flags, word_flags, destination)
+    else:
+        jobs.fit(model, read(file, file_flags, word_flags), destination, pool_by)
 
 
 def apply(
@@ -61,7 +79,9 @@ def apply(
     files = ("documents.csv", "report.html") if report or by else ("documents.csv",)
     check_out(out, files, file, model, *filter(None, [names]))
     loaded = dstm.load(model).name_topics(jobs.read_names(names) if names else {})
-    jobs.apply(loaded, read_for(loaded, file, file_flags), out, files, _title(file), by)
+    jobs.apply(
+        loaded, read_for(loaded, file, file_flags), jobs.Destination(out, _title(file), by), files
+    )
 
 
 def demo(out: Out = None, seed: Seed = 0) -> None:
@@ -73,7 +93,8 @@ def demo(out: Out = None, seed: Seed = 0) -> None:
     check_out(out, jobs.FIT_FILES)
     columns = scipy_summaries()
     corpus = replace(dstm.Corpus.from_texts(columns["text"], columns=columns), text_column="text")
-    jobs.fit(dstm.DualSparse(10, random_state=seed), corpus, out, "Topics in SciPy's docstrings")
+    destination = jobs.Destination(out, "Topics in SciPy's docstrings")
+    jobs.fit(dstm.DualSparse(10, random_state=seed), corpus, destination, None)
 
 
 def _title(file: Path) -> str:

@@ -3,15 +3,18 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
+import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from dstm_jax import report
 from dstm_jax.cli.output import note, write_all
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.pooling import pool
 from dstm_jax.corpus.reading import find_text_column, read_columns
+from dstm_jax.report.documents import count_labels
 from dstm_jax.report.tables import document_columns, topic_columns, topic_lines, write_table
 from dstm_jax.zoo.estimator import Estimator
 from dstm_jax.zoo.fitted import main_topics
@@ -19,50 +22,62 @@ from dstm_jax.zoo.fitted import main_topics
 FIT_FILES = ("model.dstm", "topics.csv", "documents.csv", "report.html")
 
 
-def fit(
-    model: Estimator,
-    corpus: Corpus,
-    out: Path | None,
-    title: str,
-    by: list[str] | None = None,
-    pool_by: str | None = None,
-) -> None:
-    by = _columns_named(corpus, by)
+class Destination(NamedTuple):
+    """Where results go, and how the report shows them."""
+
+    out: Path | None
+    title: str
+    by: list[str] | None = None
+    checkpoint: Path | None = None
+
+    def for_columns(self, corpus: Corpus) -> "Destination":
+        """A misspelt column is refused before the work is done. Only one process writes."""
+        by = [find_text_column(corpus.columns, name) for name in self.by or []] or None
+        return self._replace(by=by, out=self.out if jax.process_index() == 0 else None)
+
+
+def fit(model: Estimator, corpus: Corpus, destination: Destination, pool_by: str | None) -> None:
+    destination = destination.for_columns(corpus)
     fitted = corpus if pool_by is None else pool(corpus, pool_by)
-    if model.n_topics == "auto":
-        note("Trying several numbers of topics; --topics sets one, and is quicker.")
     started = time.perf_counter()
-    model.fit(fitted)
+    fit_or_rescue(model, fitted, destination)
     seconds = time.perf_counter() - started
     pooled = "" if pool_by is None else f", pooled into {len(fitted):,}"
     note(
         f"Fitted {len(corpus):,} documents from the column {corpus.text_column!r}{pooled}: "
-        f"{len(model.topic_sizes_):,} topics, {corpus.n_words:,} words, {model.n_sweeps_} sweeps, "
+        f"{model.n_topics_:,} topics, {corpus.n_words:,} words, {model.n_sweeps_} sweeps, "
         f"{seconds:.1f} s."
     )
-    _note_empty(corpus)
     shares = model.doc_topic_ if pool_by is None else model.transform(corpus)
-    if out is not None:
-        write_all(out, _writers(FIT_FILES, model, corpus, shares, title, by))
-    print(*topic_lines(model, main_topics(shares, corpus.counts)), sep="\n")
+    print(*topic_lines(model, _write(FIT_FILES, model, corpus, shares, destination)), sep="\n")
+
+
+def fit_or_rescue(model: Estimator, corpus: Corpus, destination: Destination) -> None:
+    """After Ctrl-C the model so far is saved, beside the results of any earlier run."""
+    if model.n_topics == "auto":
+        note("Trying several numbers of topics; --topics sets one, and is quicker.")
+    try:
+        model.fit(corpus, checkpoint=destination.checkpoint)
+    except KeyboardInterrupt:
+        if model.__sklearn_is_fitted__():
+            note(f"Stopped after {model.n_sweeps_} sweeps.")
+            if destination.out is not None:
+                write_all(destination.out, {"interrupted.dstm": model.save})
+            documents = count_labels(model.labels_, model.n_topics_)
+            print(*topic_lines(model, documents), sep="\n")
+        raise
 
 
 def apply(
-    model: Estimator,
-    corpus: Corpus,
-    out: Path,
-    files: tuple[str, ...],
-    title: str,
-    by: list[str] | None,
+    model: Estimator, corpus: Corpus, destination: Destination, files: tuple[str, ...]
 ) -> None:
-    by = _columns_named(corpus, by)
+    destination = destination.for_columns(corpus)
     shares = model.transform(corpus)
     note(
         f"Read {len(corpus):,} documents from the column {corpus.text_column!r}; the model has not "
         f"seen {corpus.n_unseen:,} of their {corpus.n_unseen + corpus.n_tokens:,} tokens."
     )
-    _note_empty(corpus)
-    write_all(out, _writers(files, model, corpus, shares, title, by))
+    _write(files, model, corpus, shares, destination)
 
 
 def read_names(path: Path) -> dict[int, str]:
@@ -74,32 +89,39 @@ def read_names(path: Path) -> dict[int, str]:
     return {int(k): name.strip() for k, name in zip(topics, names, strict=True) if name.strip()}
 
 
-def _writers(
-    files: tuple[str, ...],
+def summaries(
     model: Estimator,
     corpus: Corpus,
-    shares: Float[np.ndarray, "documents topics"],
-    title: str,
-    by: list[str] | None,
+    shares: Float[np.ndarray, "documents topics"] | None,
+    documents: Int[np.ndarray, " topics"],
+    destination: Destination,
 ) -> dict[str, Callable[[Path], None]]:
-    labels = main_topics(shares, corpus.counts)
-    documents = document_columns(corpus.columns, labels, shares, model.topic_names_)
-    writers: dict[str, Callable[[Path], None]] = {
+    """The writers of every file but documents.csv."""
+    _, title, by, _ = destination
+    return {
         "model.dstm": model.save,
-        "topics.csv": lambda path: write_table(path, topic_columns(model, labels, n_words=20)),
-        "documents.csv": lambda path: write_table(path, documents),
+        "topics.csv": lambda path: write_table(path, topic_columns(model, documents, n_words=20)),
         "report.html": lambda path: report.page(
             model, corpus, by=by, title=title, shares=shares
         ).save(path),
     }
-    return {name: writers[name] for name in files}
 
 
-def _columns_named(corpus: Corpus, names: list[str] | None) -> list[str] | None:
-    """A misspelt column is refused before the work is done."""
-    return [find_text_column(corpus.columns, name) for name in names] if names else None
-
-
-def _note_empty(corpus: Corpus) -> None:
+def _write(
+    files: tuple[str, ...],
+    model: Estimator,
+    corpus: Corpus,
+    shares: Float[np.ndarray, "documents topics"],
+    destination: Destination,
+) -> Int[np.ndarray, " topics"]:
+    """Write these files, if there is a folder, and give each topic's number of documents."""
     if n_empty := corpus.empty.sum():
         note(f"Documents with no known word get topic -1: {n_empty:,} of them.")
+    labels = main_topics(shares, corpus.counts)
+    documents = count_labels(labels, model.n_topics_)
+    if destination.out is not None:
+        rows = document_columns(corpus.columns, labels, shares, model.topic_names_)
+        writers = summaries(model, corpus, shares, documents, destination)
+        writers["documents.csv"] = lambda path: write_table(path, rows)
+        write_all(destination.out, {name: writers[name] for name in files})
+    return documents

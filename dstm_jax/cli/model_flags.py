@@ -1,8 +1,8 @@
 """The flags that choose a model and say how it is fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 Seed = Annotated[int, Option(min=0, help="One seed gives one result.")]
 Pair = tuple[float, float]
+PROCESS = "cpu_devices", "coordinator", "n_processes", "process_id"
 # The settings of a model's own priors, which those from other flags lack.
 REPLACED = {
     "doc_prior": {"doc_selection", "max_topics", "learn_doc_smoothing"},
@@ -53,6 +54,9 @@ class ModelFlags(PriorFlags):
     tolerance: Annotated[float | None, flag("Fit", "Lower values fit for longer.")] = None
     store: Annotated[bool | None, flag("Fit", "Keep responsibilities in memory.")] = None
     cpu_devices: Annotated[int | None, flag("Fit", "The number of cores to use.")] = None
+    coordinator: Annotated[str | None, flag("Hosts", "Process 0's host:port, or auto.")] = None
+    n_processes: Annotated[int | None, flag("Hosts", "How many there are.", "--processes")] = None
+    process_id: Annotated[int | None, flag("Hosts", "This one's number, from 0.")] = None
 
     def estimator(self, n_topics: int | Literal["auto"], vectors: bool = False) -> "Estimator":
         """Set JAX up, and make the model that the flags describe.
@@ -65,7 +69,7 @@ class ModelFlags(PriorFlags):
         settings = given(**{k: v for k, v in vars(self).items() if k not in vars(PriorFlags())})
         kind = settings.pop("model")
         check_choice("--model", kind, tuple(MODELS))
-        dstm.configure(settings.pop("cpu_devices", None))
+        dstm.configure(**{name: settings.pop(name) for name in PROCESS if name in settings})
         settings["random_state"] = settings.pop("seed")
         if "store" in settings:
             settings["store_responsibilities"] = settings.pop("store")
@@ -85,6 +89,8 @@ class ModelFlags(PriorFlags):
             if side in priors and (lost := sorted(settings.keys() & names)):
                 flag = lost[0].replace("_", "-")
                 raise ValueError(f"--{flag} does not apply once the {side} is replaced")
+        if "doc_prior" in priors and kind == "mixture":
+            priors["doc_prior"] = replace(priors["doc_prior"], one_topic=True)  # type: ignore[call-arg]
         own: dict[str, Any] = dict(zip(("doc_prior", "word_prior"), model.priors(), strict=True))
         shared = {k: v for k, v in settings.items() if k in dstm.TopicModel().get_params()}
         return dstm.TopicModel(n_topics, **shared).set_params(**own | priors)

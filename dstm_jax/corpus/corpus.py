@@ -46,6 +46,7 @@ class Corpus:
     text_column: str | None = None
     n_unseen: int = 0  # tokens left out because a model's vocabulary lacks them
     order: Int[np.ndarray, " tokens"] | None = None  # None for a matrix; see `tokens`
+    pruned: bool = False
 
     @classmethod
     def from_texts(
@@ -125,9 +126,14 @@ class Corpus:
 
     @classmethod
     def aligned(
-        cls, documents: Any, vocabulary: list[str] | None, n_words: int, tokenizer: Tokenizer | None
+        cls,
+        documents: Any,
+        vocabulary: list[str] | None,
+        n_words: int,
+        tokenizer: Tokenizer | None,
+        grow: bool = False,
     ) -> Self:
-        """Any input, counted over the columns of a fitted model."""
+        """Any input, counted over the columns of a fitted model; to `grow`, new words follow."""
 
         def read_texts(texts: list[str]) -> Any:
             reader = tokenizer or _finder_of(vocabulary or [])
@@ -149,7 +155,8 @@ class Corpus:
                 "the model was fitted to a matrix without words, so it takes only matrices; "
                 "fit it to Corpus.from_counts(matrix, vocabulary)"
             )
-        return corpus.over(vocabulary)
+        new = sorted(set(corpus.vocabulary).difference(vocabulary)) if grow else []
+        return corpus.over(vocabulary + new if new else vocabulary)
 
     def __len__(self) -> int:
         return int(self.counts.shape[0])
@@ -230,7 +237,7 @@ class Corpus:
         if keep.all():
             return self
         words = [word for word, kept in zip(self.vocabulary or [], keep, strict=True) if kept]
-        return replace(self.over(words), n_unseen=self.n_unseen)
+        return replace(self.over(words), n_unseen=self.n_unseen, pruned=True)
 
     def _pruned(
         self,

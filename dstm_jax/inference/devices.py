@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import jax
 import numpy as np
-from jax.experimental.multihost_utils import process_allgather
+from jax.experimental.multihost_utils import broadcast_one_to_all, process_allgather
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, Int, PyTree
 from scipy import sparse
@@ -48,10 +48,7 @@ class Stack(NamedTuple):
     def collect(self, values: Float[Array, "devices depth rows n"], table: np.ndarray) -> None:
         """Write each document's values into its row of `table`."""
         real = self.documents >= 0
-        everywhere = (
-            values if values.is_fully_addressable else process_allgather(values, tiled=True)
-        )
-        table[self.documents[real]] = np.asarray(everywhere)[real]
+        table[self.documents[real]] = fetch(values)[real]
 
 
 def in_float32(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -92,6 +89,25 @@ def _put(tree: PyTree, sharding: NamedSharding) -> PyTree:
         lambda leaf: jax.make_array_from_callback(leaf.shape, sharding, leaf.__getitem__),
         jax.tree.map(np.asarray, tree),
     )
+
+
+def fetch(tree: PyTree) -> PyTree:
+    """Bring whole arrays to this host. Every process must call it at the same point."""
+
+    def whole(leaf: Any) -> np.ndarray:
+        apart = isinstance(leaf, Array) and not leaf.is_fully_addressable
+        return process_allgather(leaf, tiled=True) if apart else np.asarray(leaf)
+
+    return jax.tree.map(whole, tree)
+
+
+def agreed(number: int) -> int:
+    """The first process's value of a number below 2**32."""
+    return number if jax.process_count() == 1 else int(broadcast_one_to_all(np.uint32(number)))
+
+
+def local(mesh: Mesh) -> Mesh:
+    return make_mesh(mesh.local_devices)
 
 
 @jit

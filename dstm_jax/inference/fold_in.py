@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from dstm_jax.corpus.blocks import Block
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.inference.devices import deal, in_float32, run, share, zeros
+from dstm_jax.inference.devices import deal, in_float32, local, run, share, zeros
 from dstm_jax.inference.engine import add_by_word, update_block
 from dstm_jax.inference.rules import by_length, rule_for
 from dstm_jax.inference.rules.base import Documents, Rule, log_vacancy
@@ -19,6 +19,7 @@ from dstm_jax.models.prior import Prior
 
 # A fixed number, since stopping when a block has settled would tie a text to its neighbours.
 ROUNDS = 20
+MAX_SHARES = 2**31
 BY_DOCUMENT = ("doc_topic", "topic_selectors")
 
 Vacancy = Float[Array, "padded topics"] | None
@@ -29,6 +30,7 @@ class FoldIn:
 
     @in_float32
     def __init__(self, doc_prior: Prior, topics: Topics, mesh: Mesh) -> None:
+        mesh = local(mesh)  # each process may transform texts of its own
         self.doc_prior, self.mesh, self.n_topics = doc_prior, mesh, len(topics.sizes)
         self.topics: Topics = share(mesh, topics)
         self.rules: dict[bool, Rule] = {}
@@ -43,6 +45,11 @@ class FoldIn:
         shape, features = (len(corpus), n_topics), None
         if isinstance(self.doc_prior, CovariatePrior):
             features = self.doc_prior.for_corpus(corpus, n_topics).features
+        if len(corpus) * n_topics > MAX_SHARES:
+            raise ValueError(
+                f"{len(corpus):,} documents times {n_topics:,} topics is past the limit of "
+                f"{MAX_SHARES:,} shares; transform the documents in batches"
+            )
         results = {name: np.empty(shape, np.float32) for name in BY_DOCUMENT if name in wanted}
         vacancy = zeros(mesh, *self.topics.weights.shape) if "occupancy" in wanted else None
         for short, rows in by_length(counts, self.doc_prior):

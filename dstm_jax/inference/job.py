@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable
+from threading import Event
 from typing import Literal, NamedTuple
 
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Float
+from jaxtyping import Float, PyTree
 
 from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.inference.checkpoint import Checkpoint
 from dstm_jax.models.prior import Prior
 
-Phase = Literal["trial", "warm-up", "model"]
+Phase = Literal["trial", "warm-up", "model", "batch"]
 
 
 class Sweep(NamedTuple):
@@ -31,30 +33,55 @@ class Job(NamedTuple):
     rng: np.random.Generator
     mesh: Mesh
     report: Callable[[Sweep], object]
+    stop: Event | None = None  # once set, each phase ends after its next sweep
+    checkpoint: Checkpoint | None = None
 
 
 class History(list[Sweep]):
     """The sweeps of a job so far, and the rule for when to stop."""
 
-    def __init__(self, job: Job) -> None:
-        self.n_tokens, self.report = job.corpus.n_tokens, job.report
+    def __init__(self, job: Job, *identity: PyTree) -> None:
+        """An engine that can resume gives what its fit depends on, beside the job."""
+        self.job, self.n_tokens, self.resumed = job, job.corpus.n_tokens, False
+        if identity and job.checkpoint:
+            counts, numbers = job.corpus.counts, (job.n_topics, job.max_sweeps, job.tolerance)
+            arrays = counts.data, counts.indices, counts.indptr
+            past = job.checkpoint.claim(arrays, numbers, job.mesh.size, identity)
+            self[:], self.resumed = [Sweep(*sweep) for sweep in past], bool(past)
+
+    def restore(self, like: PyTree) -> PyTree:
+        assert self.job.checkpoint is not None
+        return self.job.checkpoint.restore(like)
 
     def run(
-        self, phase: Phase, sweep: Callable[[], float], last_sweep: int, tolerance: float
+        self,
+        phase: Phase,
+        sweep: Callable[[], float],
+        last_sweep: int,
+        tolerance: float,
+        state: Callable[[], PyTree] | None = None,
     ) -> bool:
         """Sweep until the history is `last_sweep` long, or has settled; say which.
 
-        `sweep` returns the log-likelihood of the whole corpus.
+        `sweep` returns the log-likelihood of the whole corpus, and `state` what to checkpoint.
         """
-        scores = []
+        stop = self.job.stop or Event()
+        # After a warm-up that was cut short, the fit would not end as it would have.
+        checkpoint = None if stop.is_set() else self.job.checkpoint
+        scores = [past.log_likelihood for past in self if self.resumed and past.phase == phase]
         while len(self) < last_sweep:
             scores.append(sweep() / self.n_tokens)
             self.append(Sweep(phase, scores[-1]))
-            self.report(self[-1])
+            self.job.report(self[-1])
             if not math.isfinite(scores[-1]):
                 raise FloatingPointError(f"sweep {len(self)} gave a value that is not finite")
             if len(scores) >= 3 and np.ptp(scores[-3:]) < tolerance:
                 return True
+            stopped = stop.is_set()
+            if state and checkpoint and len(self) < last_sweep and (stopped or checkpoint.is_due()):
+                checkpoint.save(self, state())
+            if stopped:
+                break
         return False
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Float, PyTree
+from jaxtyping import ArrayLike, Float, PyTree
 from scipy import sparse
 
 from dstm_jax.inference.devices import MAX_QUEUED, Stack, deal, run, share, split, total, zeros
 from dstm_jax.inference.engine import Tally, document_step, nudge, refresh, sweep_step, tempered
 from dstm_jax.inference.learning import Learner
-from dstm_jax.inference.rules import by_length, mostly_long, rule_for
+from dstm_jax.inference.rules import by_length, rule_for
 from dstm_jax.inference.rules.base import INERTIA, Memory, Rule
 from dstm_jax.inference.rules.mixture import ClusterRule
 from dstm_jax.inference.rules.tokens import TokenRule
@@ -29,11 +29,10 @@ ENTRIES_PER_WORD = 16  # in a part; with fewer, moving the topics costs more tha
 MAX_PART_ENTRIES = 2**21  # longer sums lose digits in float32
 STEP = 0.7  # the share of the topics that a part replaces
 
-# A few rounds from scratch leave a document too spread out, and a weaker prior makes up for it.
-RECOMPUTED_SMOOTHING = 0.2
-# With nothing left out, tokens vouch for their own topics. Taking the words' chances to a power
-# lets them move again. A warm-up token by token bears a lower one; whole documents would all merge.
-POWER, WARM_UP_POWER = 0.9, 0.68
+# Without stored responsibilities, tokens vouch for their own topics, and taking the words' chances
+# to a power lets them move again. LDA also ends its few rounds too spread out, which a weaker prior
+# makes up for. Other models do as well or better with neither.
+LDA_POWER, LDA_SMOOTHING = 0.9, 0.2
 
 
 @dataclass
@@ -55,17 +54,15 @@ class Sweeper:
         self.n_documents, self.n_words = counts.shape
         self.n_topics, self.store, self.mesh = n_topics, store, mesh
         n_parts = 1 if store else _n_parts(counts)
-        warm_up_rules = WARM_UP_RULES
+        self.power = 1.0
         if not store:
-            self.powers = 1.0, WARM_UP_POWER if mostly_long(counts, doc_prior) else POWER
             if type(doc_prior) is DirichletPrior:
-                doc_prior = DirichletPrior(np.multiply(doc_prior.smoothing, RECOMPUTED_SMOOTHING))
-                warm_up_rules = dict.fromkeys(warm_up_rules, TokenRule(doc_prior))
-                self.powers = POWER, WARM_UP_POWER
+                doc_prior = DirichletPrior(np.multiply(doc_prior.smoothing, LDA_SMOOTHING))
+                self.power = LDA_POWER
             self.word_totals = share(mesh, padded(counts.sum(0)[:, None]))
         self.parts: list[list[Work]] = [[] for _ in range(n_parts)]
         for short, rows in by_length(counts, doc_prior):
-            rules = share(mesh, (rule_for(doc_prior, n_topics, short), warm_up_rules[short]))
+            rules = share(mesh, (rule_for(doc_prior, n_topics, short), WARM_UP_RULES[short]))
             for first, part in enumerate(self.parts):
                 # Every nth document, so that each part is like the whole even in a sorted file.
                 chosen, features = rows[first::n_parts], features_of(doc_prior)
@@ -82,10 +79,12 @@ class Sweeper:
         counts = self.topics.counts if self.store else total(self.tally.counts)
         return np.asarray(counts)[: self.n_words]
 
-    def restart(self, counts: Float[np.ndarray, "words topics"]) -> None:
+    def restart(
+        self, counts: Float[np.ndarray, "words topics"], sizes: Float[ArrayLike, "#topics"] = 0
+    ) -> None:
         """Take these counts, and forget all responsibilities."""
         self.learns, self.fresh = False, True
-        self.tally = self.empty_tally(counts)
+        self.tally = self._tally(counts, sizes)
         for work in self.works if self.store else []:
             work.memory = Memory(
                 zeros(self.mesh, *work.stack.blocks.words.shape[1:], self.n_topics)
@@ -96,7 +95,7 @@ class Sweeper:
         self.tally = self.tally._replace(vacancy=-self.tally.counts if self.learns else None)
         self.topics = refresh(share(self.mesh, word_prior), self.tally, self.n_words)
 
-    def sweep(self, warm_up: bool) -> float:
+    def sweep(self, warm_up: bool, power: float | None = None) -> float:
         """Update every document, and return the log-likelihood."""
         if self.store:
             self.tally = self.add_up(self.parts[0], self.empty_tally(), warm_up)
@@ -105,7 +104,7 @@ class Sweeper:
             kept = (1 - STEP) / (STEP * len(self.parts)) if len(self.parts) > 1 else 0.0
             self.tally, tally = self.empty_tally(), self.empty_tally()
             for part in self.parts:
-                tallies = self.tally, self.add_up(part, tally, warm_up)
+                tallies = self.tally, self.add_up(part, tally, warm_up, power)
                 shape = self.n_words, part is self.parts[-1]
                 self.topics, self.tally, tally = nudge(
                     self.topics, tallies, kept, self.word_totals, *shape
@@ -117,10 +116,12 @@ class Sweeper:
         """The topics of the last sweep's counts, in which every token counts once."""
         return self.topics if self.store else refresh(self.topics.prior, self.tally, self.n_words)
 
-    def add_up(self, works: list[Work], tally: Tally, warm_up: bool) -> Tally:
+    def add_up(
+        self, works: list[Work], tally: Tally, warm_up: bool, power: float | None = None
+    ) -> Tally:
         """Update these documents against the same topics."""
         inertia = 0.0 if warm_up or self.fresh else INERTIA
-        topics = self.topics if self.store else tempered(self.topics, self.powers[warm_up])
+        topics = self.topics if self.store else tempered(self.topics, power or self.power)
         if self.learns:
             # Blocks read only its summary, and its own shapes would compile the sweep anew.
             topics = topics._replace(prior=Prior())
@@ -159,13 +160,14 @@ class Sweeper:
         for work, memory in zip(self.works, split(self.mesh, state[1]), strict=True):
             work.memory = memory
 
-    def empty_tally(self, counts: Float[np.ndarray, "words topics"] | None = None) -> Tally:
-        """A tally that holds these counts and nothing else."""
+    def empty_tally(self) -> Tally:
+        return self._tally(np.zeros((0, self.n_topics)), 0)
+
+    def _tally(self, counts: Float[np.ndarray, "words topics"], sizes: ArrayLike) -> Tally:
         table = padded_size(self.n_words), self.n_topics
         shapes = table, (self.n_topics,), (), *[table] * self.learns
         arrays = [np.zeros((self.mesh.size, *shape), np.float32) for shape in shapes]
-        if counts is not None:
-            arrays[0][0, : len(counts)] = counts
+        arrays[0][0, : len(counts)], arrays[1][0] = counts, sizes
         return Tally(*split(self.mesh, arrays))
 
     def _memory(self, work: Work, rule: Rule) -> Memory | None:

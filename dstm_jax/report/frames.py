@@ -7,7 +7,7 @@ import pandas as pd
 
 from dstm_jax.checks import check_whole
 from dstm_jax.corpus.corpus import Columns
-from dstm_jax.report.documents import Documents
+from dstm_jax.report.documents import Documents, count_labels
 from dstm_jax.report.groups import break_down
 from dstm_jax.report.tables import document_columns, topic_columns
 from dstm_jax.report.topics import Topics
@@ -16,7 +16,8 @@ from dstm_jax.zoo.estimator import Estimator
 
 def topics_table(model: Estimator, n_words: int = 10) -> pd.DataFrame:
     """A row for each topic, by number, with the columns of topics.csv."""
-    return pd.DataFrame(topic_columns(model, model.labels_, n_words)).set_index("topic")
+    documents = count_labels(model.labels_, model.n_topics_)
+    return pd.DataFrame(topic_columns(model, documents, n_words)).set_index("topic")
 
 
 def words_table(model: Estimator, n_words: int = 10) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,6 @@ from jaxtyping import Float, Int
 
 from dstm_jax.corpus.covariates import holds_vectors
 from dstm_jax.corpus.layout import unused_name
-from dstm_jax.report.documents import count_labels
 from dstm_jax.zoo.estimator import Estimator
 
 FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -20,24 +19,24 @@ NUMBER = re.compile(r"\s*[+-]?[\d.,]+(?:[eE][+-]?\d+)?%?\s*")
 ROWS_AT_ONCE = 4096
 
 
-def topic_lines(model: Estimator, labels: Int[np.ndarray, " documents"]) -> Iterator[str]:
+def topic_lines(model: Estimator, documents: Int[np.ndarray, " topics"]) -> Iterator[str]:
     """The topics for a terminal, largest first."""
-    rows = zip(*topic_columns(model, labels, n_words=10).values(), strict=True)
+    rows = zip(*topic_columns(model, documents, n_words=10).values(), strict=True)
     yield "topic  share  documents  top words"
-    for topic, share, documents, words, name in sorted(rows, key=lambda row: -row[1]):
+    for topic, share, count, words, name in sorted(rows, key=lambda row: -row[1]):
         words = (f"{name}: {words}" if name else words).split(" ")
         listed = " ".join(word if word.isprintable() else ascii(word) for word in words)
-        yield f"{topic:5}  {share:5.1%}  {documents:9,}  {listed}"
+        yield f"{topic:5}  {share:5.1%}  {count:9,}  {listed}"
 
 
 def topic_columns(
-    model: Estimator, labels: Int[np.ndarray, " documents"], n_words: int
+    model: Estimator, documents: Int[np.ndarray, " topics"], n_words: int
 ) -> dict[str, Any]:
     sizes = model.topic_sizes_
     return {
         "topic": np.arange(len(sizes)),
         "share": sizes,
-        "documents": count_labels(labels, len(sizes)),
+        "documents": documents,
         "top_words": [" ".join(words) for words in model.top_words(n_words)],
         "name": model.topic_names_,
     }
@@ -62,8 +61,14 @@ def document_columns(
 def write_table(path: Path, columns: Mapping[str, list[str] | np.ndarray]) -> None:
     """A CSV file from lists of text, and arrays of whole numbers or of shares."""
     texts = [list(columns), *(cells for cells in columns.values() if isinstance(cells, list))]
+    write_batches(path, [columns], all(all(map(str.isascii, cells)) for cells in texts))
+
+
+def write_batches(
+    path: Path, batches: Iterable[Mapping[str, list[str] | np.ndarray]], is_ascii: bool
+) -> None:
     # Without a byte-order mark, Excel garbles every letter that is not ASCII.
-    encoding = "utf-8" if all(all(map(str.isascii, cells)) for cells in texts) else "utf-8-sig"
+    encoding = "utf-8" if is_ascii else "utf-8-sig"
     decimal = cache(lambda millionths: f"{millionths / 1e6:.6f}".rstrip("0").rstrip("."))
 
     def written(cells: list[str] | np.ndarray) -> Iterator[Any]:
@@ -75,10 +80,12 @@ def write_table(path: Path, columns: Mapping[str, list[str] | np.ndarray]) -> No
 
     with path.open("w", encoding=encoding, errors="replace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(as_text, columns))
-        for start in range(0, max(map(len, columns.values())), ROWS_AT_ONCE):
-            part = (written(cells[start : start + ROWS_AT_ONCE]) for cells in columns.values())
-            writer.writerows(zip(*part, strict=True))
+        for index, columns in enumerate(batches):
+            if index == 0:
+                writer.writerow(map(as_text, columns))
+            for start in range(0, max(map(len, columns.values())), ROWS_AT_ONCE):
+                part = (written(cells[start : start + ROWS_AT_ONCE]) for cells in columns.values())
+                writer.writerows(zip(*part, strict=True))
 
 
 def as_text(cell: str) -> str:

@@ -90,6 +90,7 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
         "topic_names": fit.topic_names,
         "text_column": fitted.text_column,
         "seed": fitted.seed,
+        "takes_new_words": fitted.takes_new_words,
         "history": fit.history,
         "converged": fit.converged,
         "stored": fit.stored,
@@ -178,6 +179,7 @@ def _parse(
     fitted = Fitted(
         fit, saved["vocabulary"], tokenizer, saved["text_column"], saved["seed"], results
     )
+    fitted.takes_new_words = saved.get("takes_new_words", False)
     return saved["model"], settings, fitted
 
 

@@ -9,7 +9,7 @@ from dstm_jax.checks import check_positive, check_whole
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.nearby import MAX_WINDOW
 from dstm_jax.inference.biterms import BitermFoldIn, fit_biterms
-from dstm_jax.inference.devices import make_mesh
+from dstm_jax.inference.devices import local, make_mesh
 from dstm_jax.inference.job import Fit, Job
 from dstm_jax.zoo.estimator import Estimator
 from dstm_jax.zoo.fitted import Inferrer
@@ -48,7 +48,7 @@ class BTM(Estimator):
 
     @cached_property
     def _fold_in(self) -> Inferrer:
-        return BitermFoldIn(self._fitted.fit, int(self.window), make_mesh(self.devices))
+        return BitermFoldIn(self._fitted.fit, int(self.window), local(make_mesh(self.devices)))
 
     def _check_settings(self) -> None:
         super()._check_settings()

@@ -1,21 +1,26 @@
 """Estimators that are a choice of two priors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
 from dstm_jax.checks import check_choice, check_whole
 from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.inference.devices import make_mesh
 from dstm_jax.inference.fitting import fit_cvb0
 from dstm_jax.inference.gibbs.fitting import fit_gibbs
 from dstm_jax.inference.job import Fit, Job
-from dstm_jax.models.covariate import without_documents
+from dstm_jax.inference.online import absorb
+from dstm_jax.models.covariate import CovariatePrior, without_documents
 from dstm_jax.models.printed import PrintedPrior
 from dstm_jax.models.prior import Prior, prepared
 from dstm_jax.models.seed_words import SeedWordsPrior
 from dstm_jax.zoo.estimator import Estimator, check_size
+from dstm_jax.zoo.fitted import Fitted
+from dstm_jax.zoo.running import naming_lost_processes
 
 if TYPE_CHECKING:
     from dstm_jax.models.program import Program
@@ -52,6 +57,30 @@ class CollapsedEstimator(Estimator):
             *self._priors_for(corpus, n_topics), n_topics, corpus.n_words, corpus.vocabulary
         )
 
+    @available_if(lambda self: self.engine == "cvb0")
+    def partial_fit(self, X: Any, y: None = None) -> Self:
+        """Learn from a further batch; the first is fitted as by `fit`.
+
+        New words join the vocabulary, unless it was pruned or the word prior is tied to it. Results
+        such as `doc_topic_` are those of the last batch that held a word.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X)
+        fitted = self._fitted
+        batch = fitted.align(X, fitted.takes_new_words)
+        if not batch.n_tokens:
+            return self
+        check_size(self.n_topics_, batch.n_words, batch.n_tokens)
+        doc_prior = self.doc_prior_
+        if isinstance(doc_prior, CovariatePrior):
+            doc_prior = doc_prior.for_corpus(batch, self.n_topics_)
+        with naming_lost_processes():
+            fit = absorb(fitted.fit, batch, doc_prior, make_mesh(self.devices))
+        kept = Fitted.of(fit, batch, fitted.seed).corpus
+        return self._adopt(
+            replace(fitted, fit=fit, vocabulary=batch.vocabulary, results={}, corpus=kept)
+        )
+
     @property
     def r_hat_(self) -> float:
         """After a fit by Gibbs: the split R-hat of the log-likelihood, near 1 if chains agree."""
@@ -78,6 +107,9 @@ class CollapsedEstimator(Estimator):
         if isinstance(word_prior, SeedWordsPrior):
             fit = fit._replace(topic_names=word_prior.topic_names(job.n_topics))
         return fit._replace(doc_prior=without_documents(fit.doc_prior))
+
+    def _can_resume(self) -> bool:
+        return self.engine in CollapsedEstimator.engines
 
     def _check_settings(self) -> None:
         super()._check_settings()

@@ -1,6 +1,5 @@
 """The scikit-learn estimator that every model shares."""
 
-import dataclasses
 import secrets
 import warnings
 from collections.abc import Mapping, Sequence
@@ -13,22 +12,22 @@ import numpy as np
 from jaxtyping import Float, Int
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from tqdm import tqdm
 
 from dstm_jax.checks import check_positive, check_whole
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.corpus.covariates import column
 from dstm_jax.evaluation.completion import perplexity
 from dstm_jax.files import FilePath
-from dstm_jax.inference.devices import make_mesh
+from dstm_jax.inference.checkpoint import Checkpoint
+from dstm_jax.inference.devices import agreed, make_mesh
 from dstm_jax.inference.fold_in import FoldIn
-from dstm_jax.inference.job import Fit, Job, Sweep
+from dstm_jax.inference.job import Fit, Job
 from dstm_jax.inference.topics import Topics
-from dstm_jax.models.covariate import CovariatePrior
 from dstm_jax.zoo.archive import write_archive
 from dstm_jax.zoo.fitted import Fitted, Inferrer, column_names, main_topics
+from dstm_jax.zoo.running import deferred_interrupt, naming_lost_processes, progress_bar
 
 MAX_TOPICS = 2048
+MAX_TOKENS = 2**31 - 1
 MAX_TABLE_CELLS = 2**27  # topics times words
 
 
@@ -42,7 +41,7 @@ class Estimator(TransformerMixin, BaseEstimator):
     - `n_topics`: a number, or "auto" for the pick of `choose_k`.
     - `max_sweeps`: the most passes over the corpus, warm-up included.
     - `tolerance`: stop when the log-likelihood per token moves less than this over two sweeps.
-    - `devices`: the JAX devices to use; all local ones by default.
+    - `devices`: the JAX devices to use; all of them by default.
     - `random_state`: a seed, or None for a fresh one, which is kept as `seed_`.
     - `progress`: show a bar on standard error; by default, if that is a terminal.
     """
@@ -57,34 +56,44 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     kind: ClassVar[str]  # its name in saved files and on the command line
 
-    def fit(self, X: Any, y: None = None) -> Self:
+    def fit(self, X: Any, y: None = None, *, checkpoint: FilePath | None = None) -> Self:
+        """`checkpoint` is a file that holds the running fit; if it exists, the fit goes on.
+
+        Ctrl-C stops after the current sweep, and leaves the model fitted as far as it got.
+        """
         self._check_settings()
-        seed, mesh = seed_from(self.random_state), make_mesh(self.devices)
-        corpus = _with_words(Corpus.of(X))
+        if checkpoint is not None and not self._can_resume():
+            raise ValueError("only fits by the engines cvb0 and gibbs can have a checkpoint")
+        corpus, mesh = _with_words(Corpus.of(X)), make_mesh(self.devices)
+        seed, saved = seed_from(self.random_state), None
+        if checkpoint is not None:
+            saved = Checkpoint(checkpoint, seed, any_seed=self.random_state is None)
+            seed = saved.seed
         n_topics = self.n_topics
         if isinstance(n_topics, str) and n_topics == "auto":
             from dstm_jax.zoo.choosing import choose_k
 
-            n_topics = choose_k(clone(self).set_params(random_state=seed), corpus).best
-        check_size(n_topics, corpus.n_words)
+            n_topics = agreed(choose_k(clone(self).set_params(random_state=seed), corpus).best)
+        check_size(n_topics, corpus.n_words, corpus.n_tokens)
 
-        hidden = None if self.progress is None else not self.progress
-        with tqdm(total=self.max_sweeps, unit="sweep", leave=False, disable=hidden) as bar:
-
-            def report(sweep: Sweep) -> None:
-                bar.set_description(f"{sweep.phase}, {sweep.log_likelihood:.3f}", refresh=False)
-                bar.update()
-
-            budget, rng = (self.max_sweeps, self.tolerance), np.random.default_rng(seed)
-            result = self._solve(Job(corpus, int(n_topics), *budget, rng, mesh, report))
-
+        budget, rng = (self.max_sweeps, self.tolerance), np.random.default_rng(seed)
+        with (
+            progress_bar(self.max_sweeps, self.progress) as report,
+            deferred_interrupt() as stop,
+            naming_lost_processes(),
+        ):
+            result = self._solve(
+                Job(corpus, int(n_topics), *budget, rng, mesh, report, stop, saved)
+            )
+        self._adopt(Fitted.of(result, corpus, seed))
+        if stop.is_set():
+            raise KeyboardInterrupt
+        if saved is not None:
+            saved.discard()
         if not result.converged:
             message = f"the fit had not settled after {self.max_sweeps} sweeps; raise max_sweeps"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        settings = corpus.vocabulary, corpus.tokenizer, corpus.text_column, seed
-        needed = result.doc_prior.columns if isinstance(result.doc_prior, CovariatePrior) else ()
-        kept = dataclasses.replace(corpus, columns={name: column(corpus, name) for name in needed})
-        return self._adopt(Fitted(result, *settings, corpus=kept))
+        return self
 
     def fit_transform(self, X: Any, y: None = None) -> Float[np.ndarray, "documents topics"]:
         return self.fit(X).doc_topic_.copy()
@@ -189,6 +198,9 @@ class Estimator(TransformerMixin, BaseEstimator):
     def _solve(self, job: Job) -> Fit:
         raise NotImplementedError
 
+    def _can_resume(self) -> bool:
+        return False
+
     def _check_settings(self) -> None:
         check_whole("max_sweeps", self.max_sweeps, 1)
         if self.tolerance != 0:
@@ -238,7 +250,12 @@ class Estimator(TransformerMixin, BaseEstimator):
         return state
 
 
-def check_size(n_topics: Any, n_words: int) -> None:
+def check_size(n_topics: Any, n_words: int, n_tokens: int = 0) -> None:
+    if n_tokens > MAX_TOKENS:
+        raise ValueError(
+            f"{n_tokens:,} tokens is past the limit of {MAX_TOKENS:,}; give them to partial_fit "
+            "in batches"
+        )
     check_whole("n_topics", n_topics, 1, MAX_TOPICS)
     if int(n_topics) * n_words > MAX_TABLE_CELLS:
         raise ValueError(
@@ -260,7 +277,7 @@ def _with_words(corpus: Corpus) -> Corpus:
 
 def seed_from(random_state: Any) -> int:
     if random_state is None:
-        return secrets.randbits(32)
+        return agreed(secrets.randbits(32))
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
         return int.from_bytes(random_state.bytes(4))
     check_whole("random_state", random_state, 0)

@@ -1,8 +1,8 @@
 """Everything that a fit leaves behind."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self
 
 import jax
 import numpy as np
@@ -10,9 +10,11 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.corpus.covariates import column
 from dstm_jax.corpus.tokenizer import Tokenizer
 from dstm_jax.inference.devices import in_float32
 from dstm_jax.inference.job import Fit
+from dstm_jax.models.covariate import CovariatePrior
 
 SOURCES = {"labels": "doc_topic", "term_selectors": "occupancy"}  # what each result is made from
 
@@ -36,13 +38,25 @@ class Fitted:
     # holds the results and not the corpus, so that it gives away no document's words.
     results: dict[str, np.ndarray] = field(default_factory=dict)
     corpus: Corpus | None = None
+    takes_new_words: bool = False  # in `partial_fit`; pruned words must not come back
+
+    @classmethod
+    def of(cls, fit: Fit, corpus: Corpus, seed: int) -> Self:
+        """Of the corpus's columns, only those that the prior reads are kept."""
+        needed = fit.doc_prior.columns if isinstance(fit.doc_prior, CovariatePrior) else ()
+        kept = replace(corpus, columns={name: column(corpus, name) for name in needed})
+        by_word = any(np.ndim(leaf) for leaf in jax.tree.leaves(fit.word_prior))
+        grows = not (corpus.pruned or by_word or corpus.vocabulary is None)
+        return cls(
+            fit, corpus.vocabulary, corpus.tokenizer, corpus.text_column, seed, {}, kept, grows
+        )
 
     @property
     def n_words(self) -> int:
         return self.fit.weights.shape[1]
 
-    def align(self, documents: Any) -> Corpus:
-        return Corpus.aligned(documents, self.vocabulary, self.n_words, self.tokenizer)
+    def align(self, documents: Any, grow: bool = False) -> Corpus:
+        return Corpus.aligned(documents, self.vocabulary, self.n_words, self.tokenizer, grow)
 
     def make_results(self, names: set[str], fold_in: Inferrer) -> None:
         """Add these results, in one pass over the training documents."""
@@ -64,4 +78,4 @@ def main_topics(
 
 def column_names(vocabulary: list[str] | None, n_words: int) -> list[str]:
     """The words, or the column numbers of a matrix that came without words."""
-    return vocabulary or [str(column) for column in range(n_words)]
+    return vocabulary or [str(number) for number in range(n_words)]

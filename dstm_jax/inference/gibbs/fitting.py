@@ -10,7 +10,7 @@ from dstm_jax.inference.fitting import warm_up
 from dstm_jax.inference.gibbs.chain import Chain, begin, sweep
 from dstm_jax.inference.gibbs.diagnostics import mixing
 from dstm_jax.inference.gibbs.moves import Step
-from dstm_jax.inference.job import Fit, Job
+from dstm_jax.inference.job import Fit, History, Job
 from dstm_jax.inference.learning import Learner, learning
 from dstm_jax.inference.rules.base import normalised
 from dstm_jax.inference.topics import Topics
@@ -18,7 +18,7 @@ from dstm_jax.models.prior import Prior
 
 MAX_CELLS = 2**28  # of the count tables of all chains
 
-Sums = tuple[Array, Array, Array]  # of the counts, their occupancy and the topics' sizes
+Means = tuple[Array, Array, Array]  # of the counts, their occupancy and the topics' sizes
 
 
 @in_float32
@@ -28,27 +28,30 @@ def fit_gibbs(job: Job, doc_prior: Prior, word_prior: Prior, n_chains: int) -> F
         raise ValueError(
             f"Gibbs would hold {cells:,} counts, and its limit is {MAX_CELLS:,}; use engine='cvb0'"
         )
-    sweeper, history = warm_up(job, doc_prior, word_prior, store=None)
+    history = History(job, doc_prior, word_prior, n_chains)
+    sweeper, warming = warm_up(job, doc_prior, word_prior, store=None)
+    history[: len(warming)] = warming
     chain, runs = begin(job.corpus, learning(doc_prior), learning(word_prior), sweeper.counts)
     chains = jax.tree.map(lambda leaf: np.stack([np.asarray(leaf)] * n_chains), chain)
-    nothing = np.zeros_like(chains.by_word)
-    chains, runs, sums = jax.device_put(
-        (chains, runs, (nothing, nothing, nothing[:, 0])), job.mesh.local_devices[0]
-    )
-    n_kept, trace = (job.max_sweeps - len(history) + 1) // 2, []
+    nothing, trace = np.zeros_like(chains.by_word), np.zeros((n_chains, job.max_sweeps))
+    state = chains, (nothing, nothing, nothing[:, 0]), trace
+    chains, means, trace = history.restore(state) if history.resumed else state
+    chains, runs, means = jax.device_put((chains, runs, means), job.mesh.local_devices[0])
+    seeds = job.rng.integers(2**31, size=job.max_sweeps)
+    burn_in = (job.max_sweeps + len(warming)) // 2
 
     def advance() -> float:
-        nonlocal chains, sums
-        kept = len(history) >= job.max_sweeps - n_kept
-        chains, sums, scores = _advance(chains, sums, runs, job.rng.integers(2**31), kept / n_kept)
-        trace.append(np.asarray(scores) / job.corpus.n_tokens)
+        nonlocal chains, means
+        now = len(history)
+        chains, means, scores = _advance(chains, means, runs, seeds[now], max(now - burn_in + 1, 1))
+        trace[:, now] = np.asarray(scores) / job.corpus.n_tokens
         return float(np.mean(scores))
 
-    history.run("model", advance, job.max_sweeps, 0)
-    scores = np.array(trace[-n_kept:]).T
+    history.run("model", advance, job.max_sweeps, 0, lambda: (chains, means, trace))
+    scores = trace[:, min(burn_in, len(history) - 1) : len(history)]
     best = scores.mean(1).argmax()
     chain, (counts, occupied, sizes) = jax.device_get(
-        jax.tree.map(lambda x: x[best], (chains, sums))
+        jax.tree.map(lambda x: x[best], (chains, means))
     )
     topics = jax.device_get(_smoothed(chain.word_prior, counts.T, sizes, occupied.T))
 
@@ -71,10 +74,14 @@ _smoothed = jit(Topics.smoothed)
 
 @serial_jit
 def _advance(
-    chains: Chain, sums: Sums, runs: list[Step], seed: int, weight: float
-) -> tuple[Chain, Sums, Float[Array, " chains"]]:
+    chains: Chain, means: Means, runs: list[Step], seed: int, n_averaged: int
+) -> tuple[Chain, Means, Float[Array, " chains"]]:
     keys = jax.random.split(jax.random.key(seed), len(chains.assignments))
     chains, scores = jax.vmap(sweep, (0, None, 0))(chains, runs, keys)
     sizes = normalised(chains.by_document).sum(1)
     drawn = chains.by_word, jnp.sign(chains.by_word), sizes
-    return chains, jax.tree.map(lambda total, new: total + weight * new, sums, drawn), scores
+    return (
+        chains,
+        jax.tree.map(lambda old, new: old + (new - old) / n_averaged, means, drawn),
+        scores,
+    )
