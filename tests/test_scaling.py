@@ -18,6 +18,7 @@ from dstm_jax.cli.main import main
 from dstm_jax.corpus import survey
 from dstm_jax.evaluation import nmi
 from dstm_jax.inference import checkpoint, devices, job, sweeper
+from dstm_jax.inference.gibbs import fitting as gibbs
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 DOCUMENTS, LABELS = planted(4, 500, length=6, n_words=300, concentration=0.1)
@@ -268,6 +269,15 @@ def test_every_sweep_lowers_for_accelerators(make, store, monkeypatch):
     for program, shapes in programs.values():
         text = jax.export.export(program, platforms=["tpu", "cuda"])(*shapes).mlir_module()
         assert all("HIGHEST" in line for line in text.splitlines() if "dot_general " in line)
+
+
+def test_the_sampler_lowers_for_accelerators(monkeypatch):
+    calls, original = [], gibbs._advance
+    monkeypatch.setattr(gibbs, "_advance", lambda *args: calls.append(args) or original(*args))
+    for kind in dstm.DualSparse, dstm.MixtureOfUnigrams:
+        kind(2, engine="gibbs", max_sweeps=1).fit(FRUIT)
+        exported = jax.export.export(original, platforms=["tpu", "cuda"])(*calls.pop())
+        assert "stablehlo.while" in exported.mlir_module()
 
 
 @pytest.mark.parametrize(

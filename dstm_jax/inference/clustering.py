@@ -14,6 +14,7 @@ from dstm_jax.inference.devices import jit
 
 CHUNK = 2**12
 POWER_STEPS = 16  # fewer leave the flat spectrum of short text unresolved, and cost quality
+POWER_BUDGET = 2**30  # products in all; only long texts pass it, and their spectrum is steep
 MAX_RANK = 320
 LLOYD_STEPS = 8
 SEED_TRIALS = 8
@@ -50,8 +51,9 @@ def cluster(
     # A restart costs more as topics multiply, and matters less, since their errors average out.
     restarts = np.clip(240 // n_topics, 1, 8)
     draws = rng.random((restarts, n_topics, SEED_TRIALS), np.float32)
+    steps = int(np.clip(POWER_BUDGET / (matrix.nnz * basis.shape[1]), 4, POWER_STEPS))
     entries, basis, draws = jax.device_put((entries, basis, draws), device)
-    points = _embed(entries, basis, n_documents)
+    points = _embed(entries, basis, n_documents, steps)
     if vectors is not None:
         points = _joined(points, np.pad(vectors, ((0, n_documents - len(vectors)), (0, 0))))
     return np.asarray(_k_means(points, draws))[: matrix.shape[0]]
@@ -63,7 +65,7 @@ def rank_for(n_topics: int) -> int:
 
 @partial(jit, static_argnums=2)
 def _embed(
-    entries: Chunks, basis: Float[Array, "words rank"], n_documents: int
+    entries: Chunks, basis: Float[Array, "words rank"], n_documents: int, steps: int
 ) -> Float[Array, "documents rank"]:
     """Unit rows of the documents on the leading singular vectors, by subspace iteration."""
 
@@ -88,7 +90,7 @@ def _embed(
 
     points = jnp.zeros((n_documents, basis.shape[1]), basis.dtype)
     start = basis / jnp.linalg.norm(basis, axis=0), jnp.zeros((), basis.dtype), points
-    return _unit(jax.lax.fori_loop(0, POWER_STEPS + 1, power_step, start)[2])
+    return _unit(jax.lax.fori_loop(0, steps + 1, power_step, start)[2])
 
 
 @jit

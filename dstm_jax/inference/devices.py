@@ -128,8 +128,12 @@ def deal(
     n_topics: int,
     short: bool,
     features: Float[np.ndarray, "documents features"] | None = None,
+    longest: int | None = None,
 ) -> Iterator[Stack]:
-    """The chosen rows as stacks. A document's block shape depends on that document alone."""
+    """The chosen rows as stacks. A document's block shape depends on that document alone.
+
+    Given the entries of a corpus's `longest`, all that pass the first shape share a second.
+    """
     # A CPU wants blocks that fit its cache, and an accelerator wants few and large ones.
     on_cpu, many = mesh.local_devices[0].platform == "cpu", n_topics >= MANY_TOPICS
     width = (8 if many else 4) if short else 16
@@ -142,7 +146,9 @@ def deal(
         if fits.any():
             packed = pack(counts[rows[fits]], BlockShape(width, height))
             yield from _stacks(mesh, *packed, rows[fits], depth, features)
-        rows, needed, height, depth = rows[~fits], needed[~fits], height * 4, max(depth // 4, 1)
+        growth = max(power_of_two((longest or 0) / width / height), 4)
+        rows, needed = rows[~fits], needed[~fits]
+        height, depth = height * growth, max(depth // growth, 1)
 
 
 def _stacks(

@@ -112,14 +112,14 @@ def refresh(prior: Prior, tally: Tally, n_words: int) -> Topics:
     return Topics.smoothed(prior.learn(counts, occupied), counts, tally.sizes.sum(0))
 
 
-@partial(jit, static_argnums=(4, 5), donate_argnums=1)
+@partial(jit, static_argnums=5, donate_argnums=1)
 def nudge(
     topics: Topics,
     tallies: tuple[Tally, Tally],
     kept: float,
     word_totals: Float[Array, "padded 1"],
-    n_words: int,
     last: bool,
+    n_words: int,
 ) -> tuple[Topics, Tally, Tally]:
     """Given the tallies of a sweep so far and of its latest part: the topics that the next part
     reads, the sweep's new tally, and an empty one. The prior learns after the `last` part.
@@ -128,8 +128,8 @@ def nudge(
     assert topics.counts is not None
     whole, part = jax.tree.map(jnp.add, *tallies), tallies[1]
     counts = blend(topics.counts, kept, part.counts.sum(0), word_totals)[:n_words].T
-    prior = topics.prior.learn(*whole.tables(n_words)) if last else topics.prior
-    moved = Topics.smoothed(prior, counts, whole.sizes.sum(0) if last else topics.sizes)
+    prior = jax.lax.cond(last, lambda p: p.learn(*whole.tables(n_words)), lambda p: p, topics.prior)
+    moved = Topics.smoothed(prior, counts, jnp.where(last, whole.sizes.sum(0), topics.sizes))
     return moved, whole, jax.tree.map(lambda sums: 0 * sums, part)
 
 

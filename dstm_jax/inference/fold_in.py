@@ -1,5 +1,7 @@
 """Inference for documents against fixed topics."""
 
+import ctypes
+import sys
 from collections.abc import Collection
 
 import jax.numpy as jnp
@@ -19,7 +21,7 @@ from dstm_jax.models.prior import Prior
 
 # A fixed number, since stopping when a block has settled would tie a text to its neighbours.
 ROUNDS = 20
-MAX_SHARES = 2**31
+LARGE_SHARES, MAX_SHARES = 2**26, 2**31
 BY_DOCUMENT = ("doc_topic", "topic_selectors")
 
 Vacancy = Float[Array, "padded topics"] | None
@@ -50,6 +52,8 @@ class FoldIn:
                 f"{len(corpus):,} documents times {n_topics:,} topics is past the limit of "
                 f"{MAX_SHARES:,} shares; transform the documents in batches"
             )
+        if len(corpus) * n_topics > LARGE_SHARES:
+            _return_freed_memory()
         results = {name: np.empty(shape, np.float32) for name in BY_DOCUMENT if name in wanted}
         vacancy = zeros(mesh, *self.topics.weights.shape) if "occupancy" in wanted else None
         for short, rows in by_length(counts, self.doc_prior):
@@ -76,3 +80,9 @@ def fold_in_step(
     if selectors is None:
         selectors = jnp.sign(shares)
     return vacancy, dict(zip(BY_DOCUMENT, (shares, selectors), strict=True))
+
+
+def _return_freed_memory() -> None:
+    """glibc holds on to the buffers that a large fit has freed, often most of a gigabyte."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)

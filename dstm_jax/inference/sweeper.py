@@ -11,7 +11,7 @@ from scipy import sparse
 from dstm_jax.inference.devices import MAX_QUEUED, Stack, deal, run, share, split, total, zeros
 from dstm_jax.inference.engine import Tally, document_step, nudge, refresh, sweep_step, tempered
 from dstm_jax.inference.learning import Learner
-from dstm_jax.inference.rules import by_length, rule_for
+from dstm_jax.inference.rules import by_length, mostly_long, rule_for
 from dstm_jax.inference.rules.base import INERTIA, Memory, Rule
 from dstm_jax.inference.rules.mixture import ClusterRule
 from dstm_jax.inference.rules.tokens import TokenRule
@@ -61,12 +61,15 @@ class Sweeper:
                 self.power = LDA_POWER
             self.word_totals = share(mesh, padded(counts.sum(0)[:, None]))
         self.parts: list[list[Work]] = [[] for _ in range(n_parts)]
-        for short, rows in by_length(counts, doc_prior):
+        groups, longest = list(by_length(counts, doc_prior)), int(np.diff(counts.indptr).max())
+        if not store and type(doc_prior) is DirichletPrior and mostly_long(counts, doc_prior):
+            groups = [(False, np.arange(self.n_documents))]  # one shape fewer to compile
+        for short, rows in groups:
             rules = share(mesh, (rule_for(doc_prior, n_topics, short), WARM_UP_RULES[short]))
             for first, part in enumerate(self.parts):
                 # Every nth document, so that each part is like the whole even in a sorted file.
                 chosen, features = rows[first::n_parts], features_of(doc_prior)
-                stacks = deal(mesh, counts, chosen, n_topics, short, features)
+                stacks = deal(mesh, counts, chosen, n_topics, short, features, longest)
                 part += [Work(stack, *rules) for stack in stacks]
 
     @property
@@ -105,9 +108,9 @@ class Sweeper:
             self.tally, tally = self.empty_tally(), self.empty_tally()
             for part in self.parts:
                 tallies = self.tally, self.add_up(part, tally, warm_up, power)
-                shape = self.n_words, part is self.parts[-1]
+                last = part is self.parts[-1]
                 self.topics, self.tally, tally = nudge(
-                    self.topics, tallies, kept, self.word_totals, *shape
+                    self.topics, tallies, kept, self.word_totals, last, self.n_words
                 )
         self.fresh = False
         return float(total(self.tally.log_likelihood))
