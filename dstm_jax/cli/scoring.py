@@ -94,7 +94,8 @@ def choose_k(
     check_out(out, CHOICE_FILES, file)
     from dstm_jax.report.scores import choice_lines, plot_choice
 
-    model, corpus = model_flags.estimator(2), read(file, file_flags, word_flags)
+    model = model_flags.estimator(2, file_flags.document_vectors is not None)
+    corpus = read(file, file_flags, word_flags)
     choice = dstm.choose_k(model, corpus, list(map(int, numbers)) or None, seeds=seeds)
     if out is not None:
         from matplotlib import pyplot as plt
