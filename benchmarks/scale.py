@@ -164,7 +164,8 @@ def streamed(multiples: list[int]) -> None:
             child = subprocess.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL)
             _, status, usage = os.wait4(child.pid, 0)
             seconds, peak = time.perf_counter() - started, usage.ru_maxrss / 1e6
-            print(f"{multiple} x: exit {status}, {seconds:.0f} s, {peak:.2f} GB", flush=True)
+            times = f"{seconds:.0f} s ({usage.ru_utime + usage.ru_stime:.0f} s of CPU)"
+            print(f"{multiple} x: exit {status}, {times}, {peak:.2f} GB", flush=True)
 
 
 def main() -> None:

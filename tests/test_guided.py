@@ -130,6 +130,7 @@ def test_vectors_separate_what_the_words_cannot(engine):
 TOY = dstm.Corpus.from_texts(["plum pear", "bolt nut plum", "nut"], columns={"x": [1, 5, 2]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("one_topic", [False, True])
 def test_covariates_keep_the_contract_and_gibbs_is_exact(one_topic):
     weights = np.array([[1.0, 2.0], [1.0, -1.0]])

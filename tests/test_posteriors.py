@@ -174,14 +174,15 @@ def assert_within_error(sampled, exact):
 @pytest.mark.parametrize(
     ("name", "sampler"),
     [(name, "gibbs") for name in ("paper", "capped", "single", "lda", "mixture")]
-    + [("capped", "numpyro"), ("mixture", "numpyro")]
+    + [("mixture", "numpyro")]
     + [
-        pytest.param(name, "numpyro", marks=pytest.mark.slow) for name in ("paper", "single", "lda")
+        pytest.param(name, "numpyro", marks=pytest.mark.slow)
+        for name in ("paper", "capped", "single", "lda")
     ],
 )
 def test_mcmc_agrees_with_enumeration(name, sampler):
     model, docs = CASES[name][0].set_params(random_state=0), corpus(TOY)
-    sampled = dstm.sample_posterior(model, docs, sampler=sampler, n_draws=4000)
+    sampled = dstm.sample_posterior(model, docs, sampler=sampler, n_draws=12_000)
     assert_within_error(sampled, dstm.exact_posterior(model, docs))
 
 

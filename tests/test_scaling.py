@@ -1,5 +1,6 @@
 """Batches, streams, checkpoints, several processes and other platforms."""
 
+import pickle
 import signal
 import socket
 import subprocess
@@ -47,6 +48,9 @@ def test_a_topic_that_later_batches_lack_is_not_forgotten(tmp_path):
     for _ in range(10):
         model.partial_fit(["bolt nut Washer"] * 50).partial_fit([""])
     assert model.predict(["plum", "washer"]).tolist() == [fruit, tools]
+    assert {"plum", "pear", "fig"} <= set(model.focused_terms()[fruit])
+    with pytest.raises(ValueError, match="has 2 topics"):
+        model.set_params(n_topics=3).partial_fit(FRUIT)
 
 
 def test_pruned_words_do_not_come_back():
@@ -55,11 +59,33 @@ def test_pruned_words_do_not_come_back():
     assert len(model.vocabulary_) == 6
 
 
-def test_a_streamed_file_gets_a_row_for_each_record(tmp_path, monkeypatch, capsys):
+def test_strings_add_no_words_to_a_model_of_token_lists():
+    model = dstm.LDA(2, random_state=0).fit([text.split() for text in FRUIT])
+    assert len(pickle.loads(pickle.dumps(model.partial_fit(["the plum"]))).vocabulary_) == 6
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
     monkeypatch.setattr(dstm, "configure", lambda *_, **__: None)
     monkeypatch.setattr(streaming, "ROWS_AT_ONCE", 450)
     monkeypatch.setattr(streaming, "LARGE_FILE", 1000)
     monkeypatch.setattr(survey, "MAX_RECORDS", 400)
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_ctrl_c_in_a_stream_keeps_the_model(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(dstm.DualSparse, "transform", interrupt)
+    (tmp_path / "in.txt").write_text("\n".join(map(" ".join, DOCUMENTS)))
+    assert main(["fit", f"{tmp_path}/in.txt", "--topics", "4", "--out", str(tmp_path)]) == 130
+    assert dstm.load(tmp_path / "interrupted.dstm").history_[-1].phase == "batch"
+    assert not (tmp_path / "documents.csv").exists()
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_a_streamed_file_gets_a_row_for_each_record(tmp_path, capsys):
     ids = [f"{row:05}" for row in range(1999)] + ["é"]
     table = pd.DataFrame({"id": ids, "text": list(map(" ".join, DOCUMENTS))})
     table.to_csv(tmp_path / "in.csv", index=False)
@@ -106,7 +132,9 @@ RESUMED = {
 }
 
 
-@pytest.mark.parametrize("name", RESUMED)
+@pytest.mark.parametrize(
+    "name", [n if n == "stored" else pytest.param(n, marks=pytest.mark.slow) for n in RESUMED]
+)
 def test_a_killed_fit_ends_as_it_would_have(name, tmp_path, monkeypatch):
     path, model = tmp_path / "fit.npz", RESUMED[name](max_sweeps=12, tolerance=0)
     monkeypatch.setattr(checkpoint, "SECONDS", 0)
@@ -245,6 +273,7 @@ def test_counts_stay_accurate_at_a_hundred_million_tokens():
     np.testing.assert_allclose(model._fitted.fit.counts.sum(0), counts.sum(0), rtol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store", [True, False])
 def test_every_sweep_lowers_for_accelerators(make, store, monkeypatch):
     """Products that counts enter must not fall back to an accelerator's short floats."""
@@ -271,6 +300,7 @@ def test_every_sweep_lowers_for_accelerators(make, store, monkeypatch):
         assert all("HIGHEST" in line for line in text.splitlines() if "dot_general " in line)
 
 
+@pytest.mark.slow
 def test_the_sampler_lowers_for_accelerators(monkeypatch):
     calls, original = [], gibbs._advance
     monkeypatch.setattr(gibbs, "_advance", lambda *args: calls.append(args) or original(*args))

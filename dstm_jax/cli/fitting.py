@@ -9,7 +9,7 @@ from typer import Argument, Option
 import dstm_jax as dstm
 from dstm_jax.cli.input_flags import File, FileFlags, WordFlags, read, read_for
 from dstm_jax.cli.model_flags import ModelFlags, Seed
-from dstm_jax.cli.output import check_out
+from dstm_jax.cli.output import check_out, note
 
 Out = Annotated[
     Path | None, Option(help="A folder for report.html, topics.csv, documents.csv and model.dstm.")
@@ -48,6 +48,10 @@ def fit(
     model = model_flags.estimator("auto" if topics == "auto" else int(topics), vectors)
     if pool_by and (vectors or model_flags.covariate or model_flags.categorical):
         raise ValueError("pooled documents have no covariates or vectors; leave out --pool-by")
+    if topics == "auto":
+        note("Trying several numbers of topics; --topics sets one, and is quicker.")
+    if out is not None and checkpoint is not None and checkpoint.parent == out:
+        out.mkdir(parents=True, exist_ok=True)
     destination = jobs.Destination(out, _title(file), by, checkpoint)
     can_stream = hasattr(model, "partial_fit") and not (pool_by or vectors or str(file) == "-")
     if stream and not can_stream:

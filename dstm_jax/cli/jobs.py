@@ -1,7 +1,8 @@
 """What the commands do, once their flags are parsed."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,7 +41,8 @@ def fit(model: Estimator, corpus: Corpus, destination: Destination, pool_by: str
     destination = destination.for_columns(corpus)
     fitted = corpus if pool_by is None else pool(corpus, pool_by)
     started = time.perf_counter()
-    fit_or_rescue(model, fitted, destination)
+    with rescuing(model, destination):
+        model.fit(fitted, checkpoint=destination.checkpoint)
     seconds = time.perf_counter() - started
     pooled = "" if pool_by is None else f", pooled into {len(fitted):,}"
     note(
@@ -52,12 +54,11 @@ def fit(model: Estimator, corpus: Corpus, destination: Destination, pool_by: str
     print(*topic_lines(model, _write(FIT_FILES, model, corpus, shares, destination)), sep="\n")
 
 
-def fit_or_rescue(model: Estimator, corpus: Corpus, destination: Destination) -> None:
+@contextmanager
+def rescuing(model: Estimator, destination: Destination) -> Iterator[None]:
     """After Ctrl-C the model so far is saved, beside the results of any earlier run."""
-    if model.n_topics == "auto":
-        note("Trying several numbers of topics; --topics sets one, and is quicker.")
     try:
-        model.fit(corpus, checkpoint=destination.checkpoint)
+        yield
     except KeyboardInterrupt:
         if model.__sklearn_is_fitted__():
             note(f"Stopped after {model.n_sweeps_} sweeps.")
@@ -97,14 +98,18 @@ def summaries(
     destination: Destination,
 ) -> dict[str, Callable[[Path], None]]:
     """The writers of every file but documents.csv."""
-    _, title, by, _ = destination
     return {
         "model.dstm": model.save,
         "topics.csv": lambda path: write_table(path, topic_columns(model, documents, n_words=20)),
         "report.html": lambda path: report.page(
-            model, corpus, by=by, title=title, shares=shares
+            model, corpus, by=destination.by, title=destination.title, shares=shares
         ).save(path),
     }
+
+
+def note_empty(n_empty: int) -> None:
+    if n_empty:
+        note(f"Documents with no known word get topic -1: {n_empty:,} of them.")
 
 
 def _write(
@@ -115,8 +120,7 @@ def _write(
     destination: Destination,
 ) -> Int[np.ndarray, " topics"]:
     """Write these files, if there is a folder, and give each topic's number of documents."""
-    if n_empty := corpus.empty.sum():
-        note(f"Documents with no known word get topic -1: {n_empty:,} of them.")
+    note_empty(int(corpus.empty.sum()))
     labels = main_topics(shares, corpus.counts)
     documents = count_labels(labels, model.n_topics_)
     if destination.out is not None:

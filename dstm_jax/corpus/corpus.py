@@ -155,6 +155,8 @@ class Corpus:
                 "the model was fitted to a matrix without words, so it takes only matrices; "
                 "fit it to Corpus.from_counts(matrix, vocabulary)"
             )
+        # Strings read without the tokeniser that made the words would bring in stop words.
+        grow = grow and (tokenizer is not None or corpus.tokenizer is None)
         new = sorted(set(corpus.vocabulary).difference(vocabulary)) if grow else []
         return corpus.over(vocabulary + new if new else vocabulary)
 
@@ -263,6 +265,11 @@ class Corpus:
                 f"remove all {self.n_words:,} words"
             )
         return self._keeping(keep)
+
+
+def column_names(vocabulary: list[str] | None, n_words: int) -> list[str]:
+    """The words, or the column numbers of a matrix that came without words."""
+    return vocabulary or [str(number) for number in range(n_words)]
 
 
 def _finder_of(vocabulary: list[str]) -> Tokenizer:

@@ -62,9 +62,12 @@ def read_columns(
 ) -> dict[str, list[str]]:
     """Every column of the file, as typed, but for those with neither a name nor a value."""
     [columns] = read_batches(path, None, encoding=encoding, delimiter=delimiter, **reading)
-    return {
-        name: cells for name, cells in columns.items() if not UNNAMED.fullmatch(name) or any(cells)
-    }
+    return {name: cells for name, cells in columns.items() if is_filled(name, cells)}
+
+
+def is_filled(name: str, cells: list[str]) -> bool:
+    """Whether a column has a name or a value."""
+    return not UNNAMED.fullmatch(name) or any(cells)
 
 
 def read_batches(

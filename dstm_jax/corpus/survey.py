@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool
 
-from dstm_jax.corpus.reading import UNNAMED
+from dstm_jax.corpus.reading import is_filled
 
 MAX_RECORDS, MAX_CHARACTERS = 2**18, 2**25
 GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and in step with no period
@@ -33,7 +33,7 @@ def survey(batches: Iterable[Columns]) -> Survey:
     for batch in batches:
         for name, cells in batch.items():
             is_ascii = is_ascii and name.isascii() and all(map(str.isascii, cells))
-            if not UNNAMED.fullmatch(name) or any(cells):
+            if is_filled(name, cells):
                 filled.add(name)
         new = _keys(n_records, len(cells))
         n_records, chosen = n_records + len(new), new < share

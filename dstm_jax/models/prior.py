@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
-from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.corpus.corpus import Corpus, column_names
 
 Table = Float[Array, "*rows size"]
 Summary: TypeAlias = PyTree
@@ -78,7 +78,7 @@ class Prior(Tree):
         return jnp.ones_like(sizes)
 
     def learn(self, counts: Table, occupied: Table) -> Self:
-        """The word prior for the next sweep."""
+        """The prior for the next sweep. A document prior learns only if it is a `LearnedPrior`."""
         return self
 
     def for_documents(self, n_topics: int) -> Self:
@@ -111,5 +111,5 @@ def prepared(prior: Prior, side: str, corpus: Corpus, n_topics: int) -> Prior:
         raise TypeError(f"{side}_prior must be a Prior, such as DirichletPrior(), not {prior!r}")
     prior.check(side, n_topics if side == "doc" else corpus.n_words)
     if side == "word":
-        prior = prior.for_words(corpus.vocabulary or [str(n) for n in range(corpus.n_words)])
+        prior = prior.for_words(column_names(corpus.vocabulary, corpus.n_words))
     return prior.for_corpus(corpus, n_topics)

@@ -31,7 +31,8 @@ def on_topics(
         sign = f"The fit had not settled after {topics.model.n_sweeps_} sweeps."
         yield Advice(sign, "Raise --max-sweeps.")
     n_fitted = np.count_nonzero(topics.model.labels_ >= 0)
-    if n_fitted < LEAST_MEAN_DOCUMENTS * len(topics):
+    whole = topics.model.history_[-1].phase != "batch"  # or else only the last batch has labels
+    if whole and n_fitted < LEAST_MEAN_DOCUMENTS * len(topics):
         sign = f"{n_fitted:,} documents are few for {len(topics):,} topics."
         yield Advice(sign, "Another seed may give other topics; fit fewer, or add documents.")
     if (small := np.flatnonzero(counts < LEAST_DOCUMENTS)).size:

@@ -38,7 +38,7 @@ class Documents:
         if not (isinstance(documents, Corpus) or is_matrix(documents)):
             texts = list(documents) if any(isinstance(text, str) for text in documents) else None
         shares = np.asarray(model.transform(corpus) if shares is None else shares)
-        if shares.shape != (expected := (len(corpus), len(model.topic_sizes_))):
+        if shares.shape != (expected := (len(corpus), model.n_topics_)):
             raise ValueError(f"shares must have the shape {expected}, not {shares.shape}")
         return cls(corpus, shares, texts)
 

@@ -34,6 +34,7 @@ class BTM(Estimator):
     window: int = 15
 
     kind = "btm"
+    reads_order = True
 
     def program(self, vocabulary: Sequence[str] | Corpus) -> "Program":
         """The model as a NumPyro program whose documents are biterms. It need not be fitted."""

@@ -22,11 +22,10 @@ from sklearn.metrics import adjusted_mutual_info_score
 from tqdm import tqdm
 
 from dstm_jax.checks import check_whole
-from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.corpus.corpus import Corpus, column_names
 from dstm_jax.evaluation import coherence_details, diversity, stability
 from dstm_jax.inference.devices import make_mesh
 from dstm_jax.zoo.estimator import Estimator, check_size
-from dstm_jax.zoo.fitted import column_names
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -51,21 +51,24 @@ class CollapsedEstimator(Estimator):
         corpus = vocabulary
         if not isinstance(corpus, Corpus):
             corpus = Corpus.from_counts(np.zeros((0, len(corpus))), list(corpus))
-        check_size(self.n_topics, corpus.n_words)
-        n_topics = int(self.n_topics)
+        chosen = self.n_topics == "auto" and self.__sklearn_is_fitted__()
+        check_size(n_topics := self.n_topics_ if chosen else self.n_topics, corpus.n_words)
+        n_topics = int(n_topics)
         return Program(
             *self._priors_for(corpus, n_topics), n_topics, corpus.n_words, corpus.vocabulary
         )
 
     @available_if(lambda self: self.engine == "cvb0")
     def partial_fit(self, X: Any, y: None = None) -> Self:
-        """Learn from a further batch; the first is fitted as by `fit`.
+        """Learn from a further batch; the first is fitted as by `fit`, and settles the priors.
 
         New words join the vocabulary, unless it was pruned or the word prior is tied to it. Results
         such as `doc_topic_` are those of the last batch that held a word.
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X)
+        if self.n_topics not in ("auto", self.n_topics_):
+            raise ValueError(f"the model has {self.n_topics_} topics; call fit to change that")
         fitted = self._fitted
         batch = fitted.align(X, fitted.takes_new_words)
         if not batch.n_tokens:

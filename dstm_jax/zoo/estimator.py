@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from dstm_jax.checks import check_positive, check_whole
-from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.corpus.corpus import Corpus, column_names
 from dstm_jax.evaluation.completion import perplexity
 from dstm_jax.files import FilePath
 from dstm_jax.inference.checkpoint import Checkpoint
@@ -23,7 +23,7 @@ from dstm_jax.inference.fold_in import FoldIn
 from dstm_jax.inference.job import Fit, Job
 from dstm_jax.inference.topics import Topics
 from dstm_jax.zoo.archive import write_archive
-from dstm_jax.zoo.fitted import Fitted, Inferrer, column_names, main_topics
+from dstm_jax.zoo.fitted import Fitted, Inferrer, main_topics
 from dstm_jax.zoo.running import deferred_interrupt, naming_lost_processes, progress_bar
 
 MAX_TOPICS = 2048
@@ -55,6 +55,7 @@ class Estimator(TransformerMixin, BaseEstimator):
     progress: bool | None = None
 
     kind: ClassVar[str]  # its name in saved files and on the command line
+    reads_order: ClassVar[bool] = False  # whether `transform` depends on the order of tokens
 
     def fit(self, X: Any, y: None = None, *, checkpoint: FilePath | None = None) -> Self:
         """`checkpoint` is a file that holds the running fit; if it exists, the fit goes on.
@@ -85,7 +86,7 @@ class Estimator(TransformerMixin, BaseEstimator):
             result = self._solve(
                 Job(corpus, int(n_topics), *budget, rng, mesh, report, stop, saved)
             )
-        self._adopt(Fitted.of(result, corpus, seed))
+        self._adopt(Fitted.of(result, corpus, seed, self.reads_order))
         if stop.is_set():
             raise KeyboardInterrupt
         if saved is not None:
@@ -133,7 +134,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         return self
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        return np.array([f"topic_{k}" for k in range(len(self.topic_sizes_))], object)
+        return np.array([f"topic_{k}" for k in range(self.n_topics_)], object)
 
     def save(self, path: FilePath) -> None:
         """Write one file that `load` opens. It holds the vocabulary, but no document's words."""
@@ -166,12 +167,12 @@ class Estimator(TransformerMixin, BaseEstimator):
     @property
     def topic_names_(self) -> list[str]:
         """The names given by `name_topics` or by seed words; "" for a topic without one."""
-        return list(self._fitted.fit.topic_names or [""] * len(self.topic_sizes_))
+        return list(self._fitted.fit.topic_names or [""] * self.n_topics_)
 
     @property
     def unused_topics_(self) -> Int[np.ndarray, " unused"]:
-        """The topics that are no training document's main topic."""
-        return np.setdiff1d(np.arange(len(self.topic_sizes_)), self.labels_)
+        """The topics that are no main topic in `labels_`."""
+        return np.setdiff1d(np.arange(self.n_topics_), self.labels_)
 
     n_topics_ = property(lambda self: len(self._fitted.fit.sizes))
     n_features_in_ = property(lambda self: self._fitted.n_words)

@@ -41,10 +41,13 @@ class Fitted:
     takes_new_words: bool = False  # in `partial_fit`; pruned words must not come back
 
     @classmethod
-    def of(cls, fit: Fit, corpus: Corpus, seed: int) -> Self:
-        """Of the corpus's columns, only those that the prior reads are kept."""
+    def of(cls, fit: Fit, corpus: Corpus, seed: int, ordered: bool = False) -> Self:
+        """Of the corpus, only what the results need is kept: the counts, the columns that the
+        prior reads and, if `ordered`, the order of the tokens.
+        """
         needed = fit.doc_prior.columns if isinstance(fit.doc_prior, CovariatePrior) else ()
-        kept = replace(corpus, columns={name: column(corpus, name) for name in needed})
+        columns, order = {name: column(corpus, name) for name in needed}, corpus.order
+        kept = replace(corpus, columns=columns, tokenizer=None, order=order if ordered else None)
         by_word = any(np.ndim(leaf) for leaf in jax.tree.leaves(fit.word_prior))
         grows = not (corpus.pruned or by_word or corpus.vocabulary is None)
         return cls(
@@ -55,6 +58,10 @@ class Fitted:
     def n_words(self) -> int:
         return self.fit.weights.shape[1]
 
+    @property
+    def in_batches(self) -> bool:
+        return self.fit.history[-1].phase == "batch"
+
     def align(self, documents: Any, grow: bool = False) -> Corpus:
         return Corpus.aligned(documents, self.vocabulary, self.n_words, self.tokenizer, grow)
 
@@ -62,6 +69,8 @@ class Fitted:
         """Add these results, in one pass over the training documents."""
         assert self.corpus is not None
         found = fold_in.infer(self.corpus, {SOURCES.get(name, name) for name in names})
+        if "occupancy" in found and self.in_batches:
+            found["occupancy"] = -np.expm1(-self.fit.counts)  # the corpus is only the last batch
         if "doc_topic" in found:
             found["labels"] = main_topics(found["doc_topic"], self.corpus.counts)
         if "occupancy" in found:
@@ -74,8 +83,3 @@ def main_topics(
     shares: Float[np.ndarray, "documents topics"], counts: sparse.csr_array
 ) -> Int[np.ndarray, " documents"]:
     return np.where(np.diff(counts.indptr) > 0, shares.argmax(1), -1)
-
-
-def column_names(vocabulary: list[str] | None, n_words: int) -> list[str]:
-    """The words, or the column numbers of a matrix that came without words."""
-    return vocabulary or [str(number) for number in range(n_words)]

@@ -1,19 +1,20 @@
 """The true posterior of a model on a few documents."""
 
 import dataclasses
+import warnings
 from typing import Any
 
 import numpy as np
 
 from dstm_jax.checks import check_choice, check_whole
-from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.corpus.corpus import Corpus, column_names
 from dstm_jax.inference import sampling
 from dstm_jax.inference.exact.joint import enumerate_posterior
 from dstm_jax.inference.marginals import Marginals
 from dstm_jax.models.collapsed import Collapsed
+from dstm_jax.models.spike_slab import SpikeSlabPrior
 from dstm_jax.zoo.collapsed import CollapsedEstimator
 from dstm_jax.zoo.estimator import Estimator, seed_from
-from dstm_jax.zoo.fitted import column_names
 
 MAX_TOKENS = 1024  # every pair of them gets a number
 MAX_CELLS = 2**24  # documents times topics times words
@@ -53,6 +54,10 @@ def sample(model: Collapsed, sampler: str, n_chains: int, n_draws: int, seed: in
     check_whole("n_chains", n_chains, 1, 1024)
     check_small(model)
     check_whole("n_draws", n_draws, sampling.BATCHES, MAX_DRAWN // n_chains // len(model.documents))
+    for prior in (model.doc_prior, model.word_prior):
+        if isinstance(prior, SpikeSlabPrior) and prior.weak_smoothing > 1e-3 * prior.smoothing:
+            message = "sampling takes weak_smoothing to be negligible, and is biased at this one"
+            warnings.warn(message, stacklevel=3)
     draws = SAMPLERS[sampler](model, n_chains, n_draws, seed % 2**31)
     return named(sampling.summarise(model, draws), model)
 

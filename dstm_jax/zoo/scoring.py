@@ -62,7 +62,8 @@ def evaluate(
     if labels is not None:
         overall |= _against_labels(model, corpus, list(labels))
     if refits:
-        others = (clone(model).set_params(random_state=model.seed_ + 1 + i) for i in range(refits))
+        same = clone(model).set_params(n_topics=model.n_topics_)
+        others = (clone(same).set_params(random_state=model.seed_ + 1 + i) for i in range(refits))
         runs = [other.fit(corpus).top_words(n_words) for other in others]
         overall["stability"] = evaluation.stability([words, *runs])
     topics = {"topic": np.arange(len(words)), "share": model.topic_sizes_, **scores}
