@@ -8,7 +8,7 @@ import numpy as np
 
 SHORT = ["stackoverflow", "searchsnippets", "biomedical", "dblp_octis"]
 # These hold text as it was written. The others were published as tokens, and are split on spaces.
-RAW = {"stackoverflow_raw", "20ng", "tweets_crisis", "dblp_titles"}
+RAW = {"stackoverflow_raw", "20ng", "tweets_crisis", "tweets_congress", "dblp_titles"}
 TOPICS = {"dblp_octis": 15}  # elsewhere, the number of labels
 
 Documents = list[list[str]]

@@ -75,8 +75,8 @@ def topica_stages(documents: Documents, k: int, sampler: str, budget: float) -> 
     yield run(max(round(10 * (budget - first) / (later - first)), 1))
 
 
-def many_topics(folder: Path, name: str) -> None:
-    documents, k = load(folder, name, False).documents, TOPICS[name]
+def many_topics(folder: Path, name: str, split: bool) -> None:
+    documents, k = load(folder, name, split).documents, TOPICS[name]
     if name == "20ng":
         documents.append([word for words in documents for word in words][:50_000])
     corpus = dstm.Corpus.from_tokens(documents, min_documents=5)
@@ -172,6 +172,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=[*TOPICS, "device", "stream"])
     parser.add_argument("data", type=Path, nargs="?", help="the folder of corpora, if one is named")
+    parser.add_argument("--split", action="store_true", help="on spaces, keeping stop words")
     parser.add_argument("--bandwidth", type=float, help="the device's, in GB/s; else measured")
     parser.add_argument("--multiples", type=int, nargs="+", default=[1, 10])
     arguments = parser.parse_args()
@@ -181,7 +182,7 @@ def main() -> None:
     dstm.configure(compile_cache=False)
     if arguments.part == "device":
         return device(arguments.bandwidth)
-    many_topics(arguments.data, arguments.part)
+    many_topics(arguments.data, arguments.part, arguments.split)
 
 
 if __name__ == "__main__":
