@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, field, replace
-from functools import partial
 from typing import Any, Literal, Self
 
 import jax.numpy as jnp
@@ -15,11 +14,10 @@ from dstm_jax.corpus.covariates import Coding, coding_of, column, encoded
 from dstm_jax.models.learned import LearnedPrior, learned
 from dstm_jax.models.one_topic import declare_one_topic
 from dstm_jax.models.prior import Prior, Table, static
+from dstm_jax.models.special import matmul
 from dstm_jax.models.spike_slab import SHORT_TEXT
 
 MAX_CELLS = 2**28  # documents times (features + topics)
-
-matmul = partial(jnp.matmul, precision="highest")
 
 
 class CovariatePrior(LearnedPrior):

@@ -1,7 +1,11 @@
 """Special functions that keep their digits in float32."""
 
+from functools import partial
+
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
+
+matmul = partial(jnp.matmul, precision="highest")
 
 
 def log_rising(

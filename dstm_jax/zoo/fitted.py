@@ -68,9 +68,11 @@ class Fitted:
     def make_results(self, names: set[str], fold_in: Inferrer) -> None:
         """Add these results, in one pass over the training documents."""
         assert self.corpus is not None
-        found = fold_in.infer(self.corpus, {SOURCES.get(name, name) for name in names})
-        if "occupancy" in found and self.in_batches:
-            found["occupancy"] = -np.expm1(-self.fit.counts)  # the corpus is only the last batch
+        wanted, found = {SOURCES.get(name, name) for name in names}, {}
+        if "occupancy" in wanted and self.in_batches:  # the corpus is only the last batch
+            found["occupancy"] = -np.expm1(-self.fit.counts)
+        if wanted := wanted - found.keys():
+            found |= fold_in.infer(self.corpus, wanted)
         if "doc_topic" in found:
             found["labels"] = main_topics(found["doc_topic"], self.corpus.counts)
         if "occupancy" in found:

@@ -1,6 +1,5 @@
 """The set rule: update a whole document by summing over the sets of topics it may select."""
 
-from functools import partial
 from itertools import combinations
 from math import comb
 from typing import ClassVar, Self
@@ -13,11 +12,10 @@ from scipy.special import betaln, logsumexp, roots_jacobi
 
 from dstm_jax.corpus.blocks import Block
 from dstm_jax.inference.rules.base import Documents, Evidence, Memory, Posterior, Rule, normalised
+from dstm_jax.models.special import matmul
 from dstm_jax.models.spike_slab import SpikeSlabPrior
 
 MAX_NODES = 10_000
-
-matmul = partial(jnp.matmul, precision="highest")
 
 
 class SetRule(Rule):
