@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 SHORT = ["stackoverflow", "searchsnippets", "biomedical", "dblp_octis"]
+MANY = ["tweets_trec", "googlenews", "banking77"]  # with many unequal subjects
 # These hold text as it was written. The others were published as tokens, and are split on spaces.
-RAW = {"stackoverflow_raw", "20ng", "tweets_crisis", "tweets_congress", "dblp_titles"}
+RAW = {"stackoverflow_raw", "20ng", "tweets_crisis", "tweets_congress", "dblp_titles", "banking77"}
 TOPICS = {"dblp_octis": 15}  # elsewhere, the number of labels
 
 Documents = list[list[str]]
@@ -22,14 +23,23 @@ class Labelled(NamedTuple):
 
 
 def load(folder: Path, name: str, split: bool) -> Labelled:
-    """Documents with no token are dropped here, since some peers drop them silently."""
+    """NAME:N keeps the first N words of each text, and NAME@N a sample of N texts.
+
+    Documents with no token are dropped here, since some peers drop them silently.
+    """
     from dstm_jax import ENGLISH_STOP_WORDS
     from dstm_jax.corpus.tokenizer import Tokenizer
 
+    name, _, n_words = name.partition(":")
+    name, _, n_texts = name.partition("@")
     rows = _planted() if name == "planted" else _read(folder / f"{name}.tsv.gz")
+    if n_texts:
+        rows = [rows[i] for i in np.random.default_rng(0).permutation(len(rows))[: int(n_texts)]]
     tokens_of = Tokenizer(ENGLISH_STOP_WORDS).splitter()
     kept = []
     for label, text in rows:
+        if n_words:
+            text = " ".join(text.split()[: int(n_words)])
         words = text.split()
         if name in RAW and not split:
             words = [word for word in tokens_of(text) if word not in ENGLISH_STOP_WORDS]

@@ -12,8 +12,8 @@ import dstm_jax as dstm
 from dstm_jax import Corpus, evaluation
 
 MODELS: dict[str, Callable[..., Any]] = {
-    "DualSparse": dstm.DualSparse,
-    "uncapped": partial(dstm.DualSparse, max_topics=None),
+    "DualSparse": partial(dstm.DualSparse, weak_smoothing=1e-7),
+    "uncapped": partial(dstm.DualSparse, weak_smoothing=1e-7, max_topics=None),
     "printed rule": partial(dstm.DualSparse, rule="paper"),
     "LDA-VB": partial(dstm.LDA, engine="vb"),
     "LDA-CVB0": dstm.LDA,

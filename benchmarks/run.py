@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from corpora import RAW, SHORT, Documents, Labelled, load
+from corpora import MANY, RAW, SHORT, Documents, Labelled, load
 from methods import METHODS, Result
 
 HEADER = "method", "NMI", "accuracy", "NPMI", "diversity", "cold s", "warm s", "ratio", "peak MB"
@@ -94,7 +94,7 @@ def _row(*cells: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder of NAME.tsv.gz files: label, tab, text")
-    parser.add_argument("--corpora", nargs="+", default=SHORT, help="NAMEs, or 'planted'")
+    parser.add_argument("--corpora", nargs="+", default=SHORT + MANY, help="NAMEs, or 'planted'")
     parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=METHODS)
     parser.add_argument("--seeds", type=int, default=5, choices=range(2, 101), metavar="N")
     parser.add_argument("--split", action="store_true", help="split raw text on spaces too")

@@ -13,6 +13,7 @@ from .models import words as words
 from .models.covariate import CovariatePrior as CovariatePrior
 from .models.dirichlet import DirichletPrior as DirichletPrior
 from .models.embedding import EmbeddingPrior as EmbeddingPrior
+from .models.focused import FocusedPrior as FocusedPrior
 from .models.learned import LearnedPrior as LearnedPrior
 from .models.learned import learned as learned
 from .models.one_topic import OneTopicPrior as OneTopicPrior

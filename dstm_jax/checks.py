@@ -39,3 +39,7 @@ def require(module: str, extra: str) -> Any:
         raise MissingExtra(
             f'this needs {error.name}: in a clone of dstm-jax, run pip install ".[{extra}]"'
         ) from None
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"

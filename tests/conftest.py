@@ -36,7 +36,7 @@ MORE_MODELS = {
 EXCEPTIONS = {
     # Only CVB0 has the two modes, and RegLDA chooses its own.
     "test_both_modes_find_the_topics_and_keep_every_token": "btm reg-lda stc vb gibbs",
-    "test_a_fit_warms_up_first": "btm stc vb",
+    "test_only_long_documents_are_warmed_up": "mixture btm stc vb",
     # These give the prior no words that it can look up.
     "test_pipelines_and_searches_work": "learned",
     "test_words_of_any_script_reach_the_vocabulary_whole": "learned",

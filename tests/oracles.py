@@ -3,6 +3,8 @@
 from itertools import product
 from math import prod
 
+import numpy as np
+
 
 def urn_probability(concentration, draws):
     """The chance of this sequence from a Polya urn, which is a Dirichlet integrated out."""
@@ -25,7 +27,7 @@ def selections(size, selection=(1, 1), cap=None):
 def selector_posterior(draws, size, smoothing, selection=(1, 1), cap=None, weak=1e-9):
     """The chance of the draws under a spike and slab, and each cell's chance of being selected."""
     joint = [
-        (selected, chance * urn_probability([smoothing * s + weak for s in selected], draws))
+        (selected, chance * urn_probability(np.multiply(smoothing, selected) + weak, draws))
         for selected, chance in selections(size, selection, cap)
     ]
     evidence = sum(p for _, p in joint)

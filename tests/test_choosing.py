@@ -3,7 +3,6 @@ import pytest
 from examples import FRUIT, planted
 
 import dstm_jax as dstm
-from dstm_jax.zoo import choosing
 
 
 def lda(**settings):
@@ -15,9 +14,9 @@ def test_the_planted_number_is_found_and_the_model_is_left_alone():
     model = lda(n_topics=7)
     choice = dstm.choose_k(model, documents, np.array([6, 2, 4, 3, 4]))
     assert (choice.best, choice.candidates) == (4, [2, 3, 4, 6])
-    assert choice.table.score.idxmax() == 4
-    assert choice.table.agreement[4] > 0.95
-    assert choice.table.score_sd[6] > 0
+    assert choice.table.likeness[6] > 0.4 > choice.table.likeness[4]
+    assert choice.table.agreement[4] > 0.95 > choice.table.agreement[6]
+    assert choice.table.agreement_sd[6] > 0
     assert repr(choice).endswith("best: 4")
     assert model.n_topics == 7
     assert not model.__sklearn_is_fitted__()
@@ -31,30 +30,24 @@ def test_a_pick_at_the_edge_is_warned_of():
     groups = [[f"{group}{word}" for word in range(3)] for group in "abcdefgh"] * 20
     with pytest.warns(UserWarning, match=r"4, is at the edge.*larger"):
         dstm.choose_k(lda(), groups, [2, 3, 4])
-    with pytest.warns(UserWarning, match=r"2, is at the edge.*smaller"):
-        dstm.choose_k(lda(), FRUIT, [2, 3, 4])
+    with pytest.warns(UserWarning, match=r"3, is at the edge.*smaller.*such as 2"):
+        dstm.choose_k(lda(), FRUIT, [3, 4])
 
 
-def test_without_candidates_the_corpus_sets_the_range():
-    choice = dstm.choose_k(lda(), [*FRUIT, "", ""])
-    assert (choice.best, choice.candidates) == (2, [2, 3, 4])
-    assert dstm.choose_k(lda(), [*FRUIT[:1], *FRUIT[-1:]]).candidates == [2]
-    assert dstm.choose_k(lda(), dstm.Corpus.from_texts(FRUIT).counts).best == 2
+def test_without_candidates_the_pick_is_that_of_a_fit():
+    documents, _ = planted(7, 40, length=8, n_words=500)
+    choice = dstm.choose_k(lda(), [*documents, []])
+    assert (choice.best, choice.candidates) == (7, [2, 3, 4, 6, 7, 8, 12])
+    assert lda(n_topics="auto").fit(documents).n_topics_ == 7
+    assert dstm.choose_k(lda(), [*FRUIT[:1], *FRUIT[-1:]]).best == 2
+    assert dstm.choose_k(lda(), dstm.Corpus.from_texts(FRUIT).counts, [1, 2]).best == 2
 
 
-def test_the_climb_stops_once_it_no_longer_gains(monkeypatch):
-    monkeypatch.setattr(choosing, "PATIENCE", 1)
-    assert dstm.choose_k(lda(), FRUIT).candidates == [2, 3]
-
-
-def test_one_topic_agrees_on_nothing():
-    assert dstm.choose_k(lda(), FRUIT, [1, 2, 3]).table.agreement.tolist()[:2] == [0, 1]
-
-
-def test_rungs_that_the_model_refuses_are_passed_over():
-    model = lda(doc_smoothing=np.ones(3))
-    assert dstm.choose_k(model, FRUIT).candidates == [3]
-    with pytest.raises(ValueError, match="smoothing"):
+def test_no_candidate_is_below_the_number_of_seeded_topics():
+    seeds = dstm.SeedWordsPrior({"a": "plum", "b": "bolt", "c": "fig"})
+    model = dstm.TopicModel(word_prior=seeds, random_state=0)
+    assert dstm.choose_k(model, FRUIT).candidates[0] == 3
+    with pytest.raises(ValueError, match="3 seeded topics"):
         dstm.choose_k(model, FRUIT, [2, 3])
     with pytest.raises(ValueError, match="max_sweeps"):
         dstm.choose_k(lda(max_sweeps=0), FRUIT)
@@ -76,7 +69,6 @@ def test_a_mistake_is_named(mistake, cause):
         dstm.choose_k(lda(), **{"docs": FRUIT} | mistake)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("n_topics", [5, 20, 50])
 def test_the_default_search_is_near_the_planted_number(n_topics):
     documents, _ = planted(n_topics, 100, length=8, n_words=2000)

@@ -40,11 +40,12 @@ def dstm_(command):
 def test_fit_prints_topics_and_writes_a_row_for_each_record(capsys):
     assert dstm_("fit in.csv --topics 2 --out out") == 0
     printed = capsys.readouterr()
-    assert "fig pear plum" in printed.out
+    listed = [set(line.split()[3:6]) for line in printed.out.splitlines()[1:]]
+    assert {"fig", "pear", "plum"} in listed
     assert "Fitted 40 documents" in printed.err
 
     model, rows = dstm.load("out/model.dstm"), read("out/documents.csv")
-    assert list(rows[0]) == ["id", "input_topic", "subject", "topic", "topic_0", "topic_1"]
+    assert " ".join(rows[0]) == "id input_topic subject topic topic_0 topic_1 theme"
     assert [(row["id"], row["subject"]) for row in rows] == [
         (f"{i:03}", t) for i, t in enumerate(FRUIT)
     ]
@@ -72,7 +73,7 @@ def test_apply_uses_the_saved_column_and_keeps_text_as_text():
 def test_names_typed_into_topics_csv_reach_the_new_rows_and_their_report():
     dstm_("fit in.csv --topics 2 --out out")
     rows = [
-        row | {"name": "=Früchte" * ("fig" in row["top_words"][:3])}
+        row | {"name": "=Früchte" * ("fig" in row["top_words"].split()[:3])}
         for row in read("out/topics.csv")
     ]
     write("out/topics.csv", [rows[0], *(row.values() for row in rows)])
@@ -85,7 +86,6 @@ def test_names_typed_into_topics_csv_reach_the_new_rows_and_their_report():
     assert "=Früchte" in Path("new/report.html").read_text("utf-8")
 
 
-@pytest.mark.filterwarnings("ignore:.*(edge|fewest|smallest)")
 def test_without_a_number_of_topics_one_is_chosen(capsys):
     assert dstm_("fit in.csv") == 0
     assert len(capsys.readouterr().out.splitlines()) == 3

@@ -78,7 +78,7 @@ def test_responsibilities_are_stored_only_while_they_are_small(monkeypatch):
 def test_other_data_and_settings_compile_nothing_new(caplog):
     dstm.DualSparse(2, random_state=0).fit(FRUIT).transform(["plum"])
     with jax.log_compiles():
-        model = dstm.DualSparse(2, word_smoothing=0.5, random_state=1).fit(FRUIT * 20)
+        model = dstm.DualSparse(2, 0.5, word_selection=(1.0, 3.0), random_state=1).fit(FRUIT * 20)
         model.transform(["plum nut", "fig " * 20])
         assert "Compiling" not in caplog.text
         jax.jit(lambda x: x + 1)(1)

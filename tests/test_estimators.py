@@ -55,8 +55,10 @@ def test_a_fit_that_is_cut_short_says_so(make):
 
 
 @unsettled
-def test_a_fit_warms_up_first(make):
-    model = make(max_sweeps=5, tolerance=0).fit(FRUIT)
+def test_only_long_documents_are_warmed_up(make):
+    model = make(max_sweeps=5, tolerance=0)
+    assert [sweep.phase for sweep in model.fit(FRUIT).history_] == ["model"] * 5
+    model.fit([f"{text} " * 10 for text in FRUIT])
     assert [sweep.phase for sweep in model.history_] == ["warm-up"] + ["model"] * 4
 
 

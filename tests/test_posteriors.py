@@ -17,6 +17,7 @@ import dstm_jax as dstm
 from dstm_jax.inference.gibbs import chain
 
 WEAK = 1e-7
+UNEVEN = np.array([0.5, 0.1, 0.5, 0.25])
 REPEATS = [[0, 1, 0], [2, 1], [], [3]]
 ONE_WORD = [[0, 0, 0], [0, 0]]  # where "nothing is selected" carries much of the evidence
 TOY = [[0, 1, 0], [2, 3], [0, 3, 4], [1, 1]]
@@ -27,8 +28,8 @@ def corpus(documents, n_words=None):
     return dstm.Corpus.from_tokens([[words[w] for w in tokens] for tokens in documents]).over(words)
 
 
-def spike(size, smoothing, selection=(1, 1), cap=None):
-    return lambda draws: selector_posterior(draws, size, smoothing, selection, cap, WEAK)[0]
+def spike(size, smoothing, selection=(1, 1), cap=None, weak=WEAK):
+    return lambda draws: selector_posterior(draws, size, smoothing, selection, cap, weak)[0]
 
 
 def urn(concentration):
@@ -45,14 +46,19 @@ def one_topic_each(rows):
 
 
 CASES = {
-    "paper": (dstm.DualSparse(3, max_topics=None), each(spike(3, 1)), spike(4, 1)),
+    "paper": (dstm.DualSparse(3, 1, 1, WEAK, max_topics=None), each(spike(3, 1)), spike(4, 1)),
     "printed": (dstm.DualSparse(2, rule="paper"), each(spike(2, 1)), spike(4, 1)),
     "capped": (
         dstm.DualSparse(3, 0.3, 0.1, WEAK, (2, 5), (0.5, 3), max_topics=2),
         each(spike(3, 0.3, (2, 5), 2)),
         spike(4, 0.1, (0.5, 3)),
     ),
-    "single": (dstm.DualSparse(2, max_topics=1), each(spike(2, 1, cap=1)), spike(4, 1)),
+    "single": (dstm.DualSparse(2, 1, 1, WEAK, max_topics=1), each(spike(2, 1, cap=1)), spike(4, 1)),
+    "focused": (
+        dstm.TopicModel(2, word_prior=dstm.FocusedPrior(3, UNEVEN, (2, 5))),
+        each(urn([0.1] * 2)),
+        spike(4, 3, (2, 5), weak=UNEVEN),
+    ),
     "lda": (dstm.LDA(3, [0.1, 0.5, 2], 0.05), each(urn([0.1, 0.5, 2])), urn([0.05] * 4)),
     "mixture": (dstm.MixtureOfUnigrams(3, 0.7, 0.2), one_topic_each, urn([0.2] * 4)),
 }
@@ -87,7 +93,7 @@ def test_fixed_topics_give_the_marginals_of_a_brute_force(words, cap):
 
 
 def test_term_selectors_of_one_topic():
-    found = dstm.exact_posterior(dstm.DualSparse(1, word_smoothing=0.3), corpus([[2, 0, 2]], 5))
+    found = dstm.exact_posterior(dstm.DualSparse(1, 1, 0.3, WEAK), corpus([[2, 0, 2]], 5))
     expected = selector_posterior([2, 0, 2], 5, 0.3, weak=WEAK)[1]
     np.testing.assert_allclose(found.term_selectors[0], expected, atol=1e-10)
 
@@ -173,11 +179,11 @@ def assert_within_error(sampled, exact):
 
 @pytest.mark.parametrize(
     ("name", "sampler"),
-    [(name, "gibbs") for name in ("paper", "capped", "single", "lda", "mixture")]
+    [(name, "gibbs") for name in ("paper", "capped", "single", "focused", "lda", "mixture")]
     + [("mixture", "numpyro")]
     + [
         pytest.param(name, "numpyro", marks=pytest.mark.slow)
-        for name in ("paper", "capped", "single", "lda")
+        for name in ("paper", "capped", "single", "focused", "lda")
     ],
 )
 def test_mcmc_agrees_with_enumeration(name, sampler):

@@ -13,6 +13,7 @@ NEW = ["PLUM, pear!", "fig nut", "zorp", "bolt gear plum " * 20]
 ATTRIBUTES = """
     doc_topic_ topic_word_ vocabulary_ labels_ topic_sizes_ history_ seed_ converged_
     topic_selectors_ term_selectors_ doc_sparsity_ topic_sparsity_
+    themes_ tree_ topic_stability_
 """
 
 
@@ -60,6 +61,9 @@ def test_models_saved_in_every_format_still_open(fixture):
     assert model.top_words(3) == expected["top_words"]
     assert model.focused_topics() == expected["focused_topics"]
     np.testing.assert_allclose(model.transform(expected["texts"]), expected["shares"], atol=1e-4)
+    assert model.themes_.tolist() == expected.get("themes", [0, 1])
+    np.testing.assert_allclose(model.topic_stability_, expected.get("stability", np.nan))
+    assert len(dstm.report.topics_table(model)) == model.n_topics_
 
 
 def test_the_current_format_has_a_fixture():

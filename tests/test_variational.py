@@ -9,6 +9,7 @@ from sklearn.decomposition import LatentDirichletAllocation
 
 import dstm_jax as dstm
 from dstm_jax.inference import variational
+from dstm_jax.inference.start.finding import Start
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -50,7 +51,8 @@ def test_it_matches_scikit_learn_from_the_same_start(monkeypatch):
     counts = mixed_counts([0.2] * 3, 100, 40)
     peer = LatentDirichletAllocation(3, doc_topic_prior=0.5, topic_word_prior=0.3, random_state=0)
     start = peer.set_params(max_iter=10).fit(counts).components_.copy()
-    monkeypatch.setattr(variational, "starting_counts", lambda *_: start.T - 0.3)
+    given = Start(start.T - 0.3, np.ones(3), guided=False)
+    monkeypatch.setattr("dstm_jax.zoo.estimator.find_start", lambda *_: given)
     peer.set_params(max_iter=100).fit(counts)
     settings = {"doc_smoothing": 0.5, "word_smoothing": 0.3, "max_sweeps": 150, "tolerance": 0}
     model = vb(3, learn_doc_smoothing=False, **settings).fit(counts)

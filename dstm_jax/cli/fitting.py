@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 import dstm_jax as dstm
 from dstm_jax.cli.input_flags import File, FileFlags, WordFlags, read, read_for
 from dstm_jax.cli.model_flags import ModelFlags, Seed
-from dstm_jax.cli.output import check_out, note
+from dstm_jax.cli.output import check_out
 
 Out = Annotated[
     Path | None, Option(help="A folder for report.html, topics.csv, documents.csv and model.dstm.")
@@ -25,7 +25,8 @@ def fit(
     model_flags: ModelFlags,
     file_flags: FileFlags,
     word_flags: WordFlags,
-    topics: Annotated[str, Option(help="The number of topics, or auto to try several.")] = "auto",
+    topics: Annotated[str, Option(help="The number of topics, or auto to find it.")] = "auto",
+    themes: Annotated[str, Option(help="The number of groups of topics, or auto.")] = "auto",
     out: Out = None,
     by: By = None,
     pool_by: Annotated[
@@ -42,14 +43,11 @@ def fit(
     from dstm_jax.cli import jobs, streaming
 
     check_out(out, jobs.FIT_FILES, file)
-    if not (topics == "auto" or (topics.isdecimal() and int(topics))):
-        raise ValueError(f"--topics must be auto or a whole number of at least 1, not {topics!r}")
+    n_topics, n_themes = _number("--topics", topics), _number("--themes", themes)
     vectors = file_flags.document_vectors is not None
-    model = model_flags.estimator("auto" if topics == "auto" else int(topics), vectors)
+    model = model_flags.estimator(n_topics, vectors).set_params(n_themes=n_themes)
     if pool_by and (vectors or model_flags.covariate or model_flags.categorical):
         raise ValueError("pooled documents have no covariates or vectors; leave out --pool-by")
-    if topics == "auto":
-        note("Trying several numbers of topics; --topics sets one, and is quicker.")
     if out is not None and checkpoint is not None and checkpoint.parent == out:
         out.mkdir(parents=True, exist_ok=True)
     destination = jobs.Destination(out, _title(file), by, checkpoint)
@@ -99,6 +97,14 @@ def demo(out: Out = None, seed: Seed = 0) -> None:
     corpus = replace(dstm.Corpus.from_texts(columns["text"], columns=columns), text_column="text")
     destination = jobs.Destination(out, "Topics in SciPy's docstrings")
     jobs.fit(dstm.DualSparse(10, random_state=seed), corpus, destination, None)
+
+
+def _number(flag: str, value: str) -> int | Literal["auto"]:
+    if value == "auto":
+        return "auto"
+    if not (value.isdecimal() and int(value)):
+        raise ValueError(f"{flag} must be auto or a whole number of at least 1, not {value!r}")
+    return int(value)
 
 
 def _title(file: Path) -> str:

@@ -15,6 +15,7 @@ from dstm_jax.cli.output import note, write_all
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.pooling import pool
 from dstm_jax.corpus.reading import find_text_column, read_columns
+from dstm_jax.report.advice import on_stability
 from dstm_jax.report.documents import count_labels
 from dstm_jax.report.tables import document_columns, topic_columns, topic_lines, write_table
 from dstm_jax.zoo.estimator import Estimator
@@ -51,7 +52,13 @@ def fit(model: Estimator, corpus: Corpus, destination: Destination, pool_by: str
         f"{seconds:.1f} s."
     )
     shares = model.doc_topic_ if pool_by is None else model.transform(corpus)
-    print(*topic_lines(model, _write(FIT_FILES, model, corpus, shares, destination)), sep="\n")
+    show(model, _write(FIT_FILES, model, corpus, shares, destination))
+
+
+def show(model: Estimator, documents: Int[np.ndarray, " topics"]) -> None:
+    print(*topic_lines(model, documents), sep="\n", flush=True)
+    for advice in on_stability(model):
+        note(f"{advice.sign} {advice.remedy}")
 
 
 @contextmanager
@@ -64,8 +71,7 @@ def rescuing(model: Estimator, destination: Destination) -> Iterator[None]:
             note(f"Stopped after {model.n_sweeps_} sweeps.")
             if destination.out is not None:
                 write_all(destination.out, {"interrupted.dstm": model.save})
-            documents = count_labels(model.labels_, model.n_topics_)
-            print(*topic_lines(model, documents), sep="\n")
+            show(model, count_labels(model.labels_, model.n_topics_))
         raise
 
 
@@ -124,7 +130,7 @@ def _write(
     labels = main_topics(shares, corpus.counts)
     documents = count_labels(labels, model.n_topics_)
     if destination.out is not None:
-        rows = document_columns(corpus.columns, labels, shares, model.topic_names_)
+        rows = document_columns(model, corpus.columns, labels, shares)
         writers = summaries(model, corpus, shares, documents, destination)
         writers["documents.csv"] = lambda path: write_table(path, rows)
         write_all(destination.out, {name: writers[name] for name in files})

@@ -84,7 +84,7 @@ def choose_k(
     candidates: Annotated[
         str | None, Option(help="Numbers of topics, such as 5,10,20. Chosen for you if unset.")
     ] = None,
-    seeds: Annotated[int, Option(min=2, help="How many times to halve the texts.")] = 3,
+    seeds: Annotated[int, Option(min=2, help="How many runs to score.")] = 3,
     out: Annotated[Path | None, Option(help="A folder for choice.csv and choice.png.")] = None,
 ) -> None:
     """Compare numbers of topics, and pick one."""

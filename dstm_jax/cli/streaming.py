@@ -15,7 +15,7 @@ from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.reading import find_text_column, read_batches
 from dstm_jax.corpus.survey import Survey, survey
 from dstm_jax.report.documents import count_labels
-from dstm_jax.report.tables import document_columns, topic_lines, write_batches
+from dstm_jax.report.tables import document_columns, write_batches
 from dstm_jax.zoo.estimator import Estimator
 from dstm_jax.zoo.fitted import main_topics
 
@@ -58,7 +58,7 @@ def fit(
             note(f"{n_unseen:,} tokens are of words that the sample's vocabulary lacks.")
         documents = _write(model, batches(), found, sample, destination)
     jobs.note_empty(found.n_records - documents.sum())
-    print(*topic_lines(model, documents), sep="\n")
+    jobs.show(model, documents)
 
 
 def _write(
@@ -76,7 +76,7 @@ def _write(
             shares = model.transform(batch)
             labels = main_topics(shares, batch.counts)
             documents[:] += count_labels(labels, len(documents))
-            yield document_columns(batch.columns, labels, shares, model.topic_names_)
+            yield document_columns(model, batch.columns, labels, shares)
 
     if (out := destination.out) is None:
         for _ in rows():

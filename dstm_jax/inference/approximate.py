@@ -6,10 +6,13 @@ import numpy as np
 
 from dstm_jax.inference.devices import in_float32, jit, make_mesh
 from dstm_jax.inference.engine import STORED_ROUNDS, update_block
-from dstm_jax.inference.fitting import warm_up
-from dstm_jax.inference.job import Job
+from dstm_jax.inference.fitting import started
+from dstm_jax.inference.job import History, Job
 from dstm_jax.inference.marginals import Marginals
 from dstm_jax.inference.rules.base import log_vacancy, normalised
+from dstm_jax.inference.start.finding import find_start
+from dstm_jax.inference.start.guides import matched
+from dstm_jax.inference.start.sample import Sample
 from dstm_jax.inference.sweeper import Sweeper
 from dstm_jax.inference.topics import Topics
 from dstm_jax.models.collapsed import Collapsed
@@ -65,8 +68,12 @@ def _converged(model: Collapsed, seed: int) -> Sweeper:
         sweeper.topics = Topics.fixed(model.topics, np.ones(model.n_topics))
         return sweeper
     rng = np.random.default_rng(seed)
-    job = Job(model.corpus, model.n_topics, MAX_SWEEPS, TOLERANCE, rng, mesh, lambda _: None)
-    sweeper, history = warm_up(job, model.doc_prior, model.word_prior, store=True)
+    counts, n_topics = model.corpus.counts, model.n_topics
+    start = find_start(counts, Sample.of(counts, n_topics, rng), n_topics, n_topics, rng)
+    start = matched(start, counts, model.word_prior)
+    job = Job(model.corpus, start, MAX_SWEEPS, TOLERANCE, rng, mesh, lambda _: None)
+    history = History(job)
+    sweeper = started(job, history, model.doc_prior, store=True)
     sweeper.smooth(model.word_prior)
     history.run("model", lambda: sweeper.sweep(warm_up=False), MAX_SWEEPS, TOLERANCE)
     return sweeper

@@ -16,7 +16,6 @@ from dstm_jax.inference.engine import add_by_word
 from dstm_jax.inference.job import Fit, History, Job
 from dstm_jax.inference.passes import Passes, WordTable
 from dstm_jax.inference.rules.base import TINY, Documents, Entries, normalised
-from dstm_jax.inference.start import starting_counts
 from dstm_jax.inference.topics import padded
 from dstm_jax.models.dirichlet import DirichletPrior
 from dstm_jax.models.one_topic import OneTopicPrior
@@ -72,7 +71,7 @@ def fit_biterms(job: Job, window: int, doc_smoothing: float, word_smoothing: flo
     if corpus.lengths.max() < 2:
         raise ValueError("there are no pairs of words to fit: no document has more than one word")
     biterms = count_biterms(corpus, window)
-    start = starting_counts(corpus.counts, n_topics, job.rng, mesh.local_devices[0])
+    start = job.start.counts
     places = biterms.sum(0, dtype=float) + biterms.sum(1, dtype=float)
     counts = share(mesh, padded(start * (places / np.maximum(start.sum(1), TINY))[:, None]))
 

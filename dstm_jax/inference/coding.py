@@ -24,7 +24,6 @@ from dstm_jax.inference.rules.base import (
     Rule,
     normalised,
 )
-from dstm_jax.inference.start import starting_counts
 from dstm_jax.inference.topics import padded
 from dstm_jax.models.dirichlet import DirichletPrior
 
@@ -145,7 +144,7 @@ def best_topics(
 @in_float32
 def fit_codes(job: Job, rule: CodeRule, smoothing: float) -> Fit:
     corpus, mesh, history = job.corpus, job.mesh, History(job)
-    start = starting_counts(corpus.counts, job.n_topics, job.rng, mesh.local_devices[0])
+    start = job.start.counts
     passes = Passes.over_documents(mesh, corpus.counts, job.n_topics)
     rule, counts, unused = share(mesh, (rule, padded(start), padded(0 * start)))
     topics, penalty = best_topics(counts, unused, smoothing, corpus.n_words)

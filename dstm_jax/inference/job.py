@@ -11,6 +11,7 @@ from jaxtyping import Float, PyTree
 
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.checkpoint import Checkpoint
+from dstm_jax.inference.start.finding import Start
 from dstm_jax.models.prior import Prior
 
 Phase = Literal["trial", "warm-up", "model", "batch"]
@@ -27,7 +28,7 @@ class Job(NamedTuple):
     """What any engine is asked to do."""
 
     corpus: Corpus
-    n_topics: int
+    start: Start
     max_sweeps: int
     tolerance: float
     rng: np.random.Generator
@@ -35,6 +36,10 @@ class Job(NamedTuple):
     report: Callable[[Sweep], object]
     stop: Event | None = None  # once set, each phase ends after its next sweep
     checkpoint: Checkpoint | None = None
+
+    @property
+    def n_topics(self) -> int:
+        return len(self.start.stability)
 
 
 class History(list[Sweep]):
@@ -96,3 +101,4 @@ class Fit(NamedTuple):
     stored: bool
     topic_names: list[str] | None = None
     diagnostics: dict[str, float] | None = None  # of a sampler
+    stability: Float[np.ndarray, " topics"] | None = None

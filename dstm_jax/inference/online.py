@@ -10,6 +10,7 @@ from dstm_jax.inference.engine import blend
 from dstm_jax.inference.job import Fit, Sweep
 from dstm_jax.inference.sweeper import Sweeper
 from dstm_jax.inference.topics import padded
+from dstm_jax.models.focused import FocusedPrior
 from dstm_jax.models.prior import Prior
 
 FORGETTING = 0.4  # earlier counts came from worse topics; 0 would weigh all tokens alike
@@ -25,6 +26,9 @@ def absorb(fit: Fit, batch: Corpus, doc_prior: Prior, mesh: Mesh) -> Fit:
     old = padded(np.pad(fit.counts.T, ((0, n_words - fit.counts.shape[1]), (0, 0))))
     word_totals = old.sum(1, keepdims=True) + padded(batch.counts.sum(0)[:, None])
     share = batch.n_tokens / float(word_totals.sum(dtype=float))
+    if isinstance(fit.word_prior, FocusedPrior):
+        grown = fit.word_prior.following(word_totals[:n_words, 0], batch, n_topics)
+        fit = fit._replace(word_prior=grown)
 
     sweeper, history = Sweeper(batch.counts, doc_prior, n_topics, False, mesh), list(fit.history)
     sweeper.restart(old, fit.sizes)

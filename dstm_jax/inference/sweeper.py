@@ -13,15 +13,13 @@ from dstm_jax.inference.engine import Tally, document_step, nudge, refresh, swee
 from dstm_jax.inference.learning import Learner
 from dstm_jax.inference.rules import by_length, mostly_long, rule_for
 from dstm_jax.inference.rules.base import INERTIA, Memory, Rule
-from dstm_jax.inference.rules.mixture import ClusterRule
 from dstm_jax.inference.rules.tokens import TokenRule
 from dstm_jax.inference.topics import Topics, padded, padded_size
 from dstm_jax.models.covariate import features_of
 from dstm_jax.models.dirichlet import DirichletPrior
 from dstm_jax.models.prior import Prior
 
-# The warm-up uses the cheapest update that suits a document: a short one is nearly one topic.
-WARM_UP_RULES = {True: ClusterRule(), False: TokenRule(DirichletPrior(0.05))}
+WARM_UP_RULE = TokenRule(DirichletPrior(0.05))
 
 # Without stored responsibilities, a sweep moves the topics after each part of the corpus.
 PARTS = 8
@@ -39,7 +37,6 @@ LDA_POWER, LDA_SMOOTHING = 0.9, 0.2
 class Work:
     stack: Stack
     rule: Rule
-    warm_up_rule: Rule
     memory: Memory | None = None
 
 
@@ -54,7 +51,7 @@ class Sweeper:
         self.n_documents, self.n_words = counts.shape
         self.n_topics, self.store, self.mesh = n_topics, store, mesh
         n_parts = 1 if store else _n_parts(counts)
-        self.power = 1.0
+        self.power, self.warm_up_rule = 1.0, share(mesh, WARM_UP_RULE)
         if not store:
             if type(doc_prior) is DirichletPrior:
                 doc_prior = DirichletPrior(np.multiply(doc_prior.smoothing, LDA_SMOOTHING))
@@ -65,12 +62,12 @@ class Sweeper:
         if not store and type(doc_prior) is DirichletPrior and mostly_long(counts, doc_prior):
             groups = [(False, np.arange(self.n_documents))]  # one shape fewer to compile
         for short, rows in groups:
-            rules = share(mesh, (rule_for(doc_prior, n_topics, short), WARM_UP_RULES[short]))
+            rule = share(mesh, rule_for(doc_prior, n_topics, short))
             for first, part in enumerate(self.parts):
                 # Every nth document, so that each part is like the whole even in a sorted file.
                 chosen, features = rows[first::n_parts], features_of(doc_prior)
                 stacks = deal(mesh, counts, chosen, n_topics, short, features, longest)
-                part += [Work(stack, *rules) for stack in stacks]
+                part += [Work(stack, rule) for stack in stacks]
 
     @property
     def works(self) -> list[Work]:
@@ -129,7 +126,7 @@ class Sweeper:
             # Blocks read only its summary, and its own shapes would compile the sweep anew.
             topics = topics._replace(prior=Prior())
         for index, work in enumerate(works, 1):
-            rule = work.warm_up_rule if warm_up else work.rule
+            rule = self.warm_up_rule if warm_up else work.rule
             shared, memory = (rule, topics, inertia), self._memory(work, rule)
             tally, work.memory = run(sweep_step, self.mesh, shared, tally, work.stack, memory)
             if index % MAX_QUEUED == 0 or index == len(works):

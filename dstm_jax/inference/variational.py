@@ -23,7 +23,6 @@ from dstm_jax.inference.rules.base import (
     Rule,
     normalised,
 )
-from dstm_jax.inference.start import starting_counts
 from dstm_jax.inference.topics import Topics, padded
 from dstm_jax.models.dirichlet import DirichletPrior
 from dstm_jax.models.prior import Prior
@@ -136,7 +135,7 @@ def fit_variational(job: Job, doc_prior: Prior, word_prior: Prior, learn: bool) 
     if np.shape(word_prior.smoothing)[:-1] not in ((), (1,), (job.n_topics,)):
         raise ValueError(f"word_smoothing must have one row or {job.n_topics}")
     corpus, mesh, n_topics, history = job.corpus, job.mesh, job.n_topics, History(job)
-    start = starting_counts(corpus.counts, n_topics, job.rng, mesh.local_devices[0])
+    start = job.start.counts
     passes = Passes.over_documents(mesh, corpus.counts, n_topics)
     pseudo_counts = np.broadcast_to(word_prior.smoothing, start.T.shape).astype(np.float32)
     counts, word_smoothing = share(mesh, (padded(start), padded(pseudo_counts.T)))

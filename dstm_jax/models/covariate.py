@@ -102,13 +102,14 @@ class CovariatePrior(LearnedPrior):
         ]
         return dict(zip(labels, np.asarray(self.weights)[1:], strict=True))
 
-    def document_vectors(self) -> Float[np.ndarray, "documents dimensions"] | None:
-        return self._split(self.features)[1] if len(self.centres) else None
+    def document_vectors(self, corpus: Corpus) -> Float[np.ndarray, "documents dimensions"] | None:
+        codings = zip(self.columns, self.coded(corpus)._codings(), strict=True)
+        blocks = [encoded(n, column(corpus, n), c) for n, c in codings if c.kind == "vector"]
+        return np.hstack(blocks) if blocks else None
 
     def for_corpus(self, corpus: Corpus, n_topics: int) -> Self:
-        """A prior that is already fitted keeps its coding of the columns."""
-        prior = self if self.kinds else self._coded(corpus)
-        codings = [Coding(*kind, *maps) for kind, maps in zip(prior.kinds, prior.maps, strict=True)]
+        prior = self.coded(corpus)
+        codings = prior._codings()
         width = 1 + sum(coding.width for coding in codings)
         if len(corpus) * (width + n_topics) > MAX_CELLS:
             raise ValueError(
@@ -141,7 +142,10 @@ class CovariatePrior(LearnedPrior):
         check_choice("one_topic", self.one_topic, (True, False, "auto"))
         super().check(side, size)
 
-    def _coded(self, corpus: Corpus) -> Self:
+    def coded(self, corpus: Corpus) -> Self:
+        """With a coding of each column. A prior that is already fitted keeps its own."""
+        if self.kinds:
+            return self
         codings = [coding_of(n, column(corpus, n), n in self.categorical) for n in self.columns]
         one_topic = self.one_topic
         if one_topic == "auto":
@@ -149,6 +153,9 @@ class CovariatePrior(LearnedPrior):
             one_topic = short and any(coding.kind == "vector" for coding in codings)
         kinds, maps = zip(*((coding[:2], coding[2:]) for coding in codings), strict=True)
         return replace(self, kinds=kinds, maps=maps, one_topic=bool(one_topic))
+
+    def _codings(self) -> list[Coding]:
+        return [Coding(*kind, *maps) for kind, maps in zip(self.kinds, self.maps, strict=True)]
 
     def _split(self, features: Any) -> tuple[Any, Any]:
         """The features that have weights, and the vectors."""

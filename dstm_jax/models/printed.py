@@ -26,7 +26,7 @@ class PrintedPrior(SpikeSlabPrior):
         """One update of every selector, as log-odds."""
         (a, b), size, slab = self.selection, counts.shape[-1], self.smoothing
         others = jnp.clip(selected.sum(-1, keepdims=True) - selected, 0, size - 1)
-        mass = slab * others + size * self.weak_smoothing
+        mass = slab * others + jnp.broadcast_to(self.weak_smoothing, size).sum()
         return jax.nn.sigmoid(
             jnp.log((a + others) / (b + (size - 1 - others)))
             + log_rising(slab + self.weak_smoothing, counts)

@@ -107,9 +107,18 @@ class Prior(Tree):
 
 def prepared(prior: Prior, side: str, corpus: Corpus, n_topics: int) -> Prior:
     """A user's prior, checked and ready for this corpus."""
+    ready = for_vocabulary(prior, corpus) if side == "word" else _checked(prior, side, n_topics)
+    return ready.for_corpus(corpus, n_topics)
+
+
+def for_vocabulary(prior: Prior, corpus: Corpus) -> Prior:
+    """A user's word prior, as far as it can be prepared without the number of topics."""
+    words = column_names(corpus.vocabulary, corpus.n_words)
+    return _checked(prior, "word", corpus.n_words).for_words(words)
+
+
+def _checked(prior: Prior, side: str, size: int) -> Prior:
     if not isinstance(prior, Prior):
         raise TypeError(f"{side}_prior must be a Prior, such as DirichletPrior(), not {prior!r}")
-    prior.check(side, n_topics if side == "doc" else corpus.n_words)
-    if side == "word":
-        prior = prior.for_words(column_names(corpus.vocabulary, corpus.n_words))
-    return prior.for_corpus(corpus, n_topics)
+    prior.check(side, size)
+    return prior

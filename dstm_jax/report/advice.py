@@ -8,12 +8,15 @@ from jaxtyping import Float, Int
 
 from dstm_jax.report.documents import Documents
 from dstm_jax.report.topics import Topics
+from dstm_jax.zoo.estimator import Estimator
 
 LEAST_DOCUMENTS = 5  # for one topic
 LEAST_MEAN_DOCUMENTS = 20
 MOST_OVERLAP = 0.8
 LEAST_COHERENCE = -0.3
 ENOUGH = 200  # in fewer short documents, even a good topic's words seldom meet
+STABLE = 0.7
+MOST_UNSTABLE = 0.1  # of the tokens
 
 
 class Advice(NamedTuple):
@@ -35,6 +38,7 @@ def on_topics(
     if whole and n_fitted < LEAST_MEAN_DOCUMENTS * len(topics):
         sign = f"{n_fitted:,} documents are few for {len(topics):,} topics."
         yield Advice(sign, "Another seed may give other topics; fit fewer, or add documents.")
+    yield from on_stability(topics.model)
     if (small := np.flatnonzero(counts < LEAST_DOCUMENTS)).size:
         sign = f"Some topics have fewer than {LEAST_DOCUMENTS} documents."
         yield Advice(sign, "Fewer topics may do as well.", small.tolist())
@@ -57,6 +61,17 @@ def on_topics(
     if common.size and len(topics.vocabulary) > 100:
         words = ",".join(topics.vocabulary[common[np.argsort(-spread[common])][:8]])
         yield Advice("Some words rank high in most topics.", f"To drop them: --ignore {words}")
+
+
+def on_stability(model: Estimator) -> Iterator[Advice]:
+    unstable = np.flatnonzero(model.topic_stability_ < STABLE)
+    if (share := model.topic_sizes_[unstable].sum()) > MOST_UNSTABLE:
+        sign = (
+            f"{len(unstable):,} of {model.n_topics_:,} topics, with {share:.0%} of the text, "
+            "may not come back under another seed."
+        )
+        remedy = f"Rely on those with a stability of {STABLE} or more, or fit fewer."
+        yield Advice(sign, remedy, unstable.tolist())
 
 
 def on_documents(documents: Documents) -> Iterator[Advice]:

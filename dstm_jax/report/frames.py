@@ -48,7 +48,7 @@ def documents_table(
         own, labels, shares = shown.corpus.columns, shown.labels, shown.shares
         own = own or ({} if shown.texts is None else {"text": shown.texts})
     index = documents.index if isinstance(documents, pd.Series) else None
-    return pd.DataFrame(document_columns(own, labels, shares, model.topic_names_), index)
+    return pd.DataFrame(document_columns(model, own, labels, shares), index)
 
 
 def topics_by(

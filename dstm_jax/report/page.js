@@ -1,6 +1,6 @@
 "use strict";
 // Users' text enters the page only as text nodes, through `make`.
-const { topics, order, selects, words, breakdowns } = JSON.parse(document.getElementById("data").textContent);
+const { topics, order, words, breakdowns } = JSON.parse(document.getElementById("data").textContent);
 const $ = (selector) => document.querySelector(selector);
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 const whole = (number) => number.toLocaleString("en");
@@ -71,7 +71,7 @@ function showList() {
 // One topic
 
 function marked(text, topic) {
-  const own = [...topic.focused, ...topic.telling].map(([word]) => word).sort((a, b) => b.length - a.length);
+  const own = [...topic.top, ...topic.telling].map(([word]) => word).sort((a, b) => b.length - a.length);
   const patterns = own.map((word) => {
     const plain = word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&").replaceAll("_", "[_ -]");
     const unspaced = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]/u.test(word);
@@ -123,9 +123,10 @@ function choose(k) {
     ),
     make(
       "div", { class: "pair" },
-      section(selects ? "Focused terms" : "Top words", "Each word's share of this topic.", bars(topic.focused, word)),
+      section("Top words", "Each word's share of this topic.", bars(topic.top, word)),
       section("Most telling words", "This topic's share of each word.", bars(topic.telling, word, 1)),
     ),
+    topic.focused.length && section("Focused terms", "The words that the topic selects: it uses them far more than their frequency would suggest.", make("p", {}, topic.focused.join(", "))),
     quotes.length && make("section", {}, make("h3", {}, "Typical documents"), quotes),
     breakdown && spread(k),
     near.length && make("div", { class: "heading" }, make("h3", {}, "Nearest topics"), make("div", { class: "tabs" }, near)),

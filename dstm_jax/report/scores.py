@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PLOTTED = {
-    "score": "Score: agreement + NPMI",
-    "agreement": "Agreement between halves",
-    "npmi": "NPMI in the other half",
+    "likeness": "Likeness of the next two topics to merge",
+    "agreement": "Agreement between seeds",
+    "npmi": "NPMI of top words",
     "diversity": "Diversity of top words",
 }
 

@@ -12,21 +12,45 @@ from jaxtyping import Float, Int
 
 from dstm_jax.corpus.covariates import holds_vectors
 from dstm_jax.corpus.layout import unused_name
+from dstm_jax.inference.start.sample import members
+from dstm_jax.report.topics import greatest
 from dstm_jax.zoo.estimator import Estimator
 
 FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 NUMBER = re.compile(r"\s*[+-]?[\d.,]+(?:[eE][+-]?\d+)?%?\s*")
 ROWS_AT_ONCE = 4096
+THEME_WORDS = 5
 
 
 def topic_lines(model: Estimator, documents: Int[np.ndarray, " topics"]) -> Iterator[str]:
-    """The topics for a terminal, largest first."""
-    rows = zip(*topic_columns(model, documents, n_words=10).values(), strict=True)
+    """The topics for a terminal, under their themes, largest first."""
+    table, themes = topic_columns(model, documents, n_words=10), model.themes_
+    shares, grouped = table["share"], themes.max() + 1 < len(themes)
+    order = np.argsort(-shares, kind="stable")
     yield "topic  share  documents  top words"
-    for topic, share, count, words, name in sorted(rows, key=lambda row: -row[1]):
-        words = (f"{name}: {words}" if name else words).split(" ")
-        listed = " ".join(word if word.isprintable() else ascii(word) for word in words)
-        yield f"{topic:5}  {share:5.1%}  {count:9,}  {listed}"
+    for theme, words in enumerate(theme_words(model) if grouped else [""]):
+        topics = order[themes[order] == theme] if grouped else order
+        if grouped:
+            yield ""
+            share, count = shares[topics].sum(), documents[topics].sum()
+            yield _line("", share, count, f"Theme {theme}: {words}")
+        for k in topics:
+            name, words = table["name"][k], table["top_words"][k]
+            yield _line(k, shares[k], documents[k], f"{name}: {words}" if name else words)
+
+
+def _line(topic: int | str, share: float, count: int, words: str) -> str:
+    listed = " ".join(word if word.isprintable() else ascii(word) for word in words.split(" "))
+    return f"{topic:5}  {share:5.1%}  {count:9,}  {listed}"
+
+
+def theme_words(model: Estimator) -> list[str]:
+    """For each theme, a few words that are common in it and rare elsewhere."""
+    themes = model.themes_
+    masses = (members(themes, themes.max() + 1) * model.topic_sizes_) @ model.topic_word_
+    telling = masses**2 / np.maximum(masses.sum(0), 1e-30)
+    vocabulary = model.vocabulary_
+    return [", ".join(vocabulary[greatest(row, THEME_WORDS)]) for row in telling]
 
 
 def topic_columns(
@@ -39,19 +63,23 @@ def topic_columns(
         "documents": documents,
         "top_words": [" ".join(words) for words in model.top_words(n_words)],
         "name": model.topic_names_,
+        "theme": model.themes_,
+        "theme_words": np.array(theme_words(model), object)[model.themes_].tolist(),
+        "stability": model.topic_stability_,
     }
 
 
 def document_columns(
+    model: Estimator,
     columns: Mapping[str, Any],
     labels: Int[np.ndarray, " documents"],
     shares: Float[np.ndarray, "documents topics"],
-    names: list[str],
 ) -> dict[str, Any]:
-    """The input's own columns, the main topic, the shares and, if any topic has one, its name."""
+    """The input's own columns, the main topic, the shares, its name if any has one, its theme."""
     ours: dict[str, Any] = {"topic": labels, **{f"topic_{k}": s for k, s in enumerate(shares.T)}}
-    if any(names):
+    if any(names := model.topic_names_):
         ours["topic_name"] = np.array([*names, ""], object)[labels].tolist()
+    ours["theme"] = np.append(model.themes_, -1)[labels]
     columns = {name: cells for name, cells in columns.items() if not holds_vectors(cells)}
     taken = {*ours, *columns}
     theirs = [unused_name(f"input_{name}", taken) if name in ours else name for name in columns]

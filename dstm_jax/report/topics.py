@@ -52,9 +52,9 @@ class Topics:
         return np.array([greatest(row, n) for row in self.word_given_topic])
 
     def focused(self, n: int) -> list[Int[np.ndarray, " n"]]:
-        """The most probable words; under a model with selectors, of those that it selects."""
+        """The most probable of the words that each topic selects, if the model has selectors."""
         if self.selectors is None:
-            return list(self.top(n))
+            return [np.zeros(0, int)] * len(self)
         rows = zip(self.word_given_topic, self.selectors > 0.5, strict=True)
         return [np.flatnonzero(kept)[greatest(row[kept], n)] for row, kept in rows]
 

@@ -82,7 +82,6 @@ def page(
     data = {
         "topics": _topic_data(topics, counts, coherence, shown),
         "order": np.argsort(-counts, kind="stable").tolist(),
-        "selects": topics.selectors is not None,
         "words": _search_data(topics),
         "breakdowns": [b._asdict() | {"counts": b.counts.T.tolist()} for b in breakdowns],
     }
@@ -113,7 +112,7 @@ def _topic_data(
     def weighted(words: np.ndarray, weights: np.ndarray) -> list[tuple[str, float]]:
         return [(topics.vocabulary[word], float(f"{weights[word]:.3g}")) for word in words]
 
-    focused, telling = topics.focused(N_WORDS), topics.telling(N_WORDS)
+    top, focused, telling = topics.top(N_WORDS), topics.focused(N_WORDS), topics.telling(N_WORDS)
     circles, names = topics.circles(counts).round(4).tolist(), topics.model.topic_names_
     typical = [[]] * len(topics) if shown is None else _typical_texts(topics, shown)
     return [
@@ -123,7 +122,8 @@ def _topic_data(
             "documents": int(counts[k]),
             "tokens": round(float(topics.sizes[k]), 5),
             "coherence": None if coherence is None else round(float(coherence[k]), 2),
-            "focused": weighted(focused[k], topics.word_given_topic[k]),
+            "top": weighted(top[k], topics.word_given_topic[k]),
+            "focused": topics.vocabulary[focused[k]].tolist(),
             "telling": weighted(telling[k], topics.topic_given_word[k]),
             "typical": typical[k],
             "near": topics.nearest(k, 3),
@@ -146,7 +146,7 @@ def _shortened(text: str) -> str:
 
 def _search_data(topics: Topics) -> list[list[Any]]:
     """Each word, commonest first, then the topics that use it most, each with its percentage."""
-    listed = [greatest(topics.word_shares, SEARCHED_WORDS), *topics.focused(N_WORDS)]
+    listed = [greatest(topics.word_shares, SEARCHED_WORDS), *topics.top(N_WORDS)]
     words = list(dict.fromkeys(np.concatenate([*listed, *topics.telling(N_WORDS)]).tolist()))
     chances = topics.topic_given_word.T[words]
     best = np.argsort(-chances, axis=1)[:, :8]

@@ -21,6 +21,7 @@ from dstm_jax.inference.job import Fit, Sweep
 from dstm_jax.models.covariate import CovariatePrior
 from dstm_jax.models.dirichlet import DirichletPrior
 from dstm_jax.models.embedding import EmbeddingPrior
+from dstm_jax.models.focused import FocusedPrior
 from dstm_jax.models.informed import InformedPrior
 from dstm_jax.models.learned import Report
 from dstm_jax.models.one_topic import OneTopicPrior
@@ -32,11 +33,12 @@ from dstm_jax.models.spike_slab import SpikeSlabPrior
 from dstm_jax.models.word_features import WordFeaturesPrior
 from dstm_jax.zoo.fitted import Fitted
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BUILT_IN = (
     CovariatePrior,
     DirichletPrior,
     EmbeddingPrior,
+    FocusedPrior,
     GroupPrior,
     OneTopicPrior,
     PrintedPrior,
@@ -95,6 +97,8 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
         "converged": fit.converged,
         "stored": fit.stored,
         "diagnostics": fit.diagnostics,
+        "stability": fit.stability,
+        "n_themes": fitted.n_themes,
     }
     text = json.dumps(description, default=encode)
     arrays["description"] = np.frombuffer(text.encode(), np.uint8)
@@ -180,6 +184,7 @@ def _parse(
         fit, saved["vocabulary"], tokenizer, saved["text_column"], saved["seed"], results
     )
     fitted.takes_new_words = saved.get("takes_new_words", False)
+    fitted.n_themes = saved.get("n_themes")
     return saved["model"], settings, fitted
 
 

@@ -1,59 +1,45 @@
-"""The number of topics, chosen by how well topics hold on other documents.
-
-Held-out likelihood goes on rising with the number of topics, so it cannot choose. Here each
-candidate is fitted to two halves of the corpus. With too many topics, the two fits split subjects
-in different ways, and disagree. Too few may agree well, but their top words do not occur together.
-"""
+"""The number of topics that a fit would find, beside scores of other cuts of the same tree."""
 
 import warnings
-from collections.abc import Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import cycle
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
-import joblib
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from sklearn.base import clone
-from sklearn.metrics import adjusted_mutual_info_score
-from tqdm import tqdm
 
 from dstm_jax.checks import check_whole
 from dstm_jax.corpus.corpus import Corpus, column_names
 from dstm_jax.evaluation import coherence_details, diversity, stability
-from dstm_jax.inference.devices import make_mesh
-from dstm_jax.zoo.estimator import Estimator, check_size
+from dstm_jax.inference.start.consensus import recurrence
+from dstm_jax.inference.start.descent import levels
+from dstm_jax.inference.start.finding import side_by_side
+from dstm_jax.inference.start.sample import Labels, Sample, members
+from dstm_jax.inference.start.tree import Affinity, merges
+from dstm_jax.zoo.estimator import Estimator, check_size, seed_from
 
 if TYPE_CHECKING:
     import pandas as pd
 
-LADDER = (2, 3, 4, 6, 8, 12, 16, 20, 30, 40, 60, 80, 120, 160, 200)
-DOCUMENTS_PER_TOPIC = 10  # the fewest that the ladder allows
-PATIENCE = 4  # rungs climbed past the best one
-SAMPLE_DOCUMENTS, SAMPLE_TOKENS = (2**10, 2**14), 2**19
-TOP_WORDS, TOP_MASS = 10, 0.9
-ROUNDING = 1e-6
-MAX_THREADS = 4  # each holds a fit's tables
-
-Split = list[tuple[Corpus, int]]  # two halves, each with the seed of its fit
+LADDER = (2, 3, 4, 6, 8, 12, 16, 20, 30, 40, 60, 80, 120, 160, 200, 300)
+TOP_WORDS = 10
 
 
-class Trial(NamedTuple):
-    """What two fits to different halves give."""
+class Level(NamedTuple):
+    """The scores of one run at one number of topics."""
 
-    score: float  # agreement plus NPMI
-    agreement: float  # adjusted mutual information between their groupings of the documents
-    npmi: float  # of each fit's top words, in the other half
+    likeness: float  # of the two topics that would merge next; above 0.4 they share a subject
+    agreement: float  # how well its groups of documents recur in the other runs
+    npmi: float
     diversity: float
-    stability: float
+    stability: float  # of its top words, against the next run
 
 
 @dataclass(frozen=True)
 class Choice:
-    """The pick, and each candidate's `scores` under each seed, by the names of `Trial`."""
+    """The pick, and each candidate's `scores` under each seed, by the names of `Level`."""
 
     best: int
     candidates: list[int]
@@ -76,54 +62,42 @@ class Choice:
 def choose_k(
     model: Estimator, docs: Any, candidates: Iterable[int] | None = None, *, seeds: int = 3
 ) -> Choice:
-    """Find the number of topics that are coherent and come out again from other documents.
+    """Find the number of topics that `n_topics="auto"` gives `model`, and score others beside it.
 
-    Clones of `model` are fitted to a sample, halved anew for each of `seeds`, which follow from
-    the model's `random_state`. Without `candidates`, the search climbs from 2 as far as the corpus
-    allows and the score still gains. A pick at the edge of the range gets a warning.
+    Nothing is fitted: each of `seeds` runs merges clusters of the documents down through all
+    `candidates`. If those are given, the pick is the nearest, with a warning if it lies outside.
     """
     check_whole("seeds", seeds, 2)
-    corpus = Corpus.of(docs)
+    corpus, model = Corpus.of(docs), clone(model).set_params(n_topics="auto")
     n_documents, n_words = int(np.sum(~corpus.empty)), int(np.sum(corpus.document_frequency > 0))
     if min(n_documents, n_words) < 2:
         raise ValueError(
             "choosing the number of topics needs at least two documents with words, and two "
             f"different words; there are {n_documents} and {n_words}"
         )
-    splits = _splits(corpus, seeds, np.random.default_rng(model.random_state))
-    if candidates is None:
-        most = min(2 * len(splits[0][0][0]) // DOCUMENTS_PER_TOPIC, n_words)
-        wanted = [k for k in LADDER if k <= max(most, 2)]
-    else:
-        wanted = _checked(candidates, corpus.n_words)
+    wanted = [] if candidates is None else _checked(candidates, corpus.n_words)
+    model._check_settings()
+    (guides, _), rng = model._plan(corpus), np.random.default_rng(seed_from(model.random_state))
+    if wanted and wanted[0] < guides.n_seeded:
+        raise ValueError(
+            f"there are {guides.n_seeded} seeded topics, but a candidate is {wanted[0]}"
+        )
 
-    rows: dict[int, list[Trial]] = {}
-    refusals = []
-    with warnings.catch_warnings(), closing(_outcomes(model, splits, wanted)) as outcomes:
-        warnings.simplefilter("ignore")  # of fits to halves, which the user never sees
-        for k, outcome in outcomes:
-            if isinstance(outcome, ValueError):
-                # A model may rule out some rungs, as seed words do the lowest.
-                refusals.append(outcome)
-                if candidates is not None:
-                    break
-                continue
-            rows[k] = outcome
-            if candidates is None and sum(other > _best(rows) for other in rows) >= PATIENCE:
-                break
-    if refusals and (candidates is not None or not rows):
-        raise refusals[0]
-
-    best = _best(rows)
-    edges = [max(rows)] if candidates is None or min(rows) == 1 else [min(rows), max(rows)]
-    if best in edges and len(rows) > 1:
+    found = len(model._start(corpus, guides, rng).stability)
+    wanted = wanted or sorted({found, *(k for k in LADDER if guides.n_seeded <= k <= 2 * found)})
+    best = min(wanted, key=lambda k: abs(np.log(k / found)))
+    if not wanted[0] <= found <= wanted[-1] and len(wanted) > 1:
         warnings.warn(
-            f"the best number of topics, {best}, is at the edge of those tried; "
-            f"try {'larger' if best == max(rows) else 'smaller'} candidates too",
+            f"the best number of topics, {best}, is at the edge of those tried; try "
+            f"{'larger' if found > best else 'smaller'} candidates too, such as {found}",
             stacklevel=2,
         )
-    scores = np.moveaxis(np.array(list(rows.values())), 2, 0)
-    return Choice(best, list(rows), dict(zip(Trial._fields, scores, strict=True)))
+    sample = guides.sample(corpus.counts, wanted[-1], rng)
+    runs = side_by_side(partial(levels, sample, wanted), rng.spawn(seeds))
+    named = replace(corpus, vocabulary=column_names(corpus.vocabulary, corpus.n_words))
+    documents = named.select(sample.rows)
+    scores = np.array([_scores(documents, sample, [run[k] for run in runs]) for k in wanted])
+    return Choice(best, wanted, dict(zip(Level._fields, np.moveaxis(scores, 2, 0), strict=True)))
 
 
 def _checked(candidates: Iterable[int], n_words: int) -> list[int]:
@@ -135,74 +109,25 @@ def _checked(candidates: Iterable[int], n_words: int) -> list[int]:
     return sorted(set(map(int, listed)))
 
 
-def _splits(corpus: Corpus, seeds: int, rng: np.random.Generator) -> list[Split]:
-    rows = np.flatnonzero(~corpus.empty)
-    size = np.clip(SAMPLE_TOKENS * len(rows) // corpus.n_tokens, *SAMPLE_DOCUMENTS)
-    samples = [rng.permutation(rows)[:size] for _ in range(seeds)]
-    return [
-        [(corpus.select(sample[side::2]), int(rng.integers(2**32))) for side in (0, 1)]
-        for sample in samples
-    ]
+def _scores(documents: Corpus, sample: Sample, runs: list[Labels]) -> list[Level]:
+    words, found = [_top_words(documents, labels) for labels in runs], []
+    for index, labels in enumerate(runs):
+        merge = next(merges(Affinity.of_clusters(sample, labels)), None)
+        recurring = recurrence(labels, runs[:index] + runs[index + 1 :])
+        level = Level(
+            likeness=merge.likeness if merge else 0.0,
+            agreement=np.average(recurring, weights=np.bincount(labels)),
+            npmi=coherence_details(words[index], documents, "npmi", None, -1).scores.mean(),
+            diversity=diversity(words[index]),
+            stability=stability([words[index], words[index - 1]]),
+        )
+        found.append(level)
+    return found
 
 
-def _outcomes(
-    model: Estimator, splits: list[Split], candidates: list[int]
-) -> Generator[tuple[int, list[Trial] | ValueError], None, None]:
-    """Each candidate's trials, or why the model refuses it, in order.
-
-    Compiling for a new number of topics takes longer than its fits, and threads overlap that.
-    """
-
-    def run(n_topics: int, device: jax.Device) -> list[Trial] | ValueError:
-        trial = clone(model).set_params(n_topics=n_topics, devices=[device], progress=False)
-        try:
-            return [_trial(trial, split) for split in splits]
-        except ValueError as refusal:
-            return refusal
-
-    devices = cycle(make_mesh(model.devices).local_devices)
-    hidden = None if model.progress is None else not model.progress
-    threads = ThreadPoolExecutor(min(joblib.cpu_count(), MAX_THREADS))
-    try:
-        outcomes = zip(candidates, threads.map(run, candidates, devices), strict=True)
-        yield from tqdm(outcomes, "choosing K", len(candidates), leave=False, disable=hidden)
-    finally:
-        threads.shutdown(cancel_futures=True)
-
-
-def _trial(model: Estimator, split: Split) -> Trial:
-    fits = [clone(model).set_params(random_state=seed).fit(half) for half, seed in split]
-    halves = [half for half, _ in split]
-    groups = [np.concatenate([_groups(fit, half) for half in halves]) for fit in fits]
-    # Two fits that each put everything in one group have found nothing to agree on.
-    agreement = adjusted_mutual_info_score(*groups) if np.ptp(groups, axis=1).all() else 0.0
-
-    words = [_top_words(fit) for fit in fits]
-    names = column_names(halves[0].vocabulary, halves[0].n_words)
-    coherences = [
-        coherence_details(listed, replace(other, vocabulary=names), "npmi", None, -1).scores
-        for listed, other in zip(words, halves[::-1], strict=True)
-    ]
-    npmi, distinct = float(np.mean(coherences)), float(np.mean(list(map(diversity, words))))
-    return Trial(agreement + npmi, agreement, npmi, distinct, stability(words))
-
-
-def _groups(fit: Estimator, corpus: Corpus) -> Int[np.ndarray, " documents"]:
-    """The one topic that best explains each document; unlike `predict`, this compiles nothing."""
-    word_topic, sizes = (np.log(p + 1e-30) for p in (fit.topic_word_.T, fit.topic_sizes_))
-    return (corpus.counts @ word_topic + sizes).argmax(1)
-
-
-def _top_words(fit: Estimator) -> list[list[str]]:
-    """Where a few words make up a topic, the next ones are noise, and are left out."""
-    masses = np.sort(fit.topic_word_)[:, : -TOP_WORDS - 1 : -1].cumsum(1)
-    lengths = np.maximum(1 + (masses < TOP_MASS).sum(1), 2)
-    return [words[:n] for words, n in zip(fit.top_words(TOP_WORDS), lengths, strict=True)]
-
-
-def _best(rows: dict[int, list[Trial]]) -> int:
-    """The smallest candidate within one standard error of the highest score."""
-    scores = {k: np.array([trial.score for trial in trials]) for k, trials in rows.items()}
-    top = max(scores.values(), key=np.mean)
-    bar = top.mean() - top.std(ddof=1) / np.sqrt(len(top)) - ROUNDING
-    return min(k for k, values in scores.items() if values.mean() >= bar)
+def _top_words(documents: Corpus, labels: Labels) -> list[list[str]]:
+    """A cluster with few words lists only those, though never fewer than two."""
+    counts = (members(labels, labels.max() + 1) @ documents.counts).toarray()
+    order = np.argsort(-counts, axis=1, kind="stable")[:, :TOP_WORDS]
+    lengths, words = np.maximum(np.count_nonzero(counts, axis=1), 2), np.array(documents.vocabulary)
+    return [words[columns[:n]].tolist() for columns, n in zip(order, lengths, strict=True)]

@@ -1,6 +1,6 @@
 """Estimators that are a choice of two priors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -14,9 +14,10 @@ from dstm_jax.inference.fitting import fit_cvb0
 from dstm_jax.inference.gibbs.fitting import fit_gibbs
 from dstm_jax.inference.job import Fit, Job
 from dstm_jax.inference.online import absorb
+from dstm_jax.inference.start.guides import Guides, matched
 from dstm_jax.models.covariate import CovariatePrior, without_documents
 from dstm_jax.models.printed import PrintedPrior
-from dstm_jax.models.prior import Prior, prepared
+from dstm_jax.models.prior import Prior, for_vocabulary, prepared
 from dstm_jax.models.seed_words import SeedWordsPrior
 from dstm_jax.zoo.estimator import Estimator, check_size
 from dstm_jax.zoo.fitted import Fitted
@@ -54,9 +55,10 @@ class CollapsedEstimator(Estimator):
         chosen = self.n_topics == "auto" and self.__sklearn_is_fitted__()
         check_size(n_topics := self.n_topics_ if chosen else self.n_topics, corpus.n_words)
         n_topics = int(n_topics)
-        return Program(
-            *self._priors_for(corpus, n_topics), n_topics, corpus.n_words, corpus.vocabulary
-        )
+        doc_prior, word_prior = self.priors()
+        doc_prior = prepared(doc_prior, "doc", corpus, n_topics)
+        word_prior = prepared(word_prior, "word", corpus, n_topics)
+        return Program(doc_prior, word_prior, n_topics, corpus.n_words, corpus.vocabulary)
 
     @available_if(lambda self: self.engine == "cvb0")
     def partial_fit(self, X: Any, y: None = None) -> Self:
@@ -99,17 +101,32 @@ class CollapsedEstimator(Estimator):
             raise AttributeError(f"only a fit with engine='gibbs' has {name}_")
         return diagnostics[name]
 
-    def _solve(self, job: Job) -> Fit:
-        doc_prior, word_prior = priors = self._priors_for(job.corpus, job.n_topics)
+    def _plan(self, corpus: Corpus) -> tuple[Guides, Callable[[Job], Fit]]:
+        doc_prior, word_prior = self.priors()
+        # The slow part of preparing these does not depend on the number of topics.
+        if isinstance(doc_prior, CovariatePrior):
+            doc_prior.check("doc", 1)
+            doc_prior = doc_prior.coded(corpus)
+        word_prior = for_vocabulary(word_prior, corpus)
+
+        def solve(job: Job) -> Fit:
+            documents = prepared(doc_prior, "doc", corpus, job.n_topics)
+            words = word_prior.for_corpus(corpus, job.n_topics)
+            start = matched(job.start, corpus.counts, words)
+            fit = self._infer(job._replace(start=start), documents, words)
+            if isinstance(words, SeedWordsPrior):
+                fit = fit._replace(topic_names=words.topic_names(job.n_topics))
+            doc_prior_ = without_documents(fit.doc_prior)
+            return fit._replace(doc_prior=doc_prior_, stability=start.stability)
+
+        return Guides.of(corpus, doc_prior, word_prior), solve
+
+    def _infer(self, job: Job, doc_prior: Prior, word_prior: Prior) -> Fit:
         if self.engine == "cvb0":
-            fit = fit_cvb0(job, *priors, self.store_responsibilities)
-        elif isinstance(doc_prior, PrintedPrior) or isinstance(word_prior, PrintedPrior):
+            return fit_cvb0(job, doc_prior, word_prior, self.store_responsibilities)
+        if isinstance(doc_prior, PrintedPrior) or isinstance(word_prior, PrintedPrior):
             raise ValueError("rule='paper' is an update of CVB0, and cannot run under Gibbs")
-        else:
-            fit = fit_gibbs(job, *priors, int(self.n_chains))
-        if isinstance(word_prior, SeedWordsPrior):
-            fit = fit._replace(topic_names=word_prior.topic_names(job.n_topics))
-        return fit._replace(doc_prior=without_documents(fit.doc_prior))
+        return fit_gibbs(job, doc_prior, word_prior, int(self.n_chains))
 
     def _can_resume(self) -> bool:
         return self.engine in CollapsedEstimator.engines
@@ -119,10 +136,3 @@ class CollapsedEstimator(Estimator):
         check_choice("engine", self.engine, self.engines)
         check_whole("n_chains", self.n_chains, 1)
         check_choice("store_responsibilities", self.store_responsibilities, (True, False, None))
-
-    def _priors_for(self, corpus: Corpus, n_topics: int) -> tuple[Prior, Prior]:
-        doc_prior, word_prior = self.priors()
-        return (
-            prepared(doc_prior, "doc", corpus, n_topics),
-            prepared(word_prior, "word", corpus, n_topics),
-        )

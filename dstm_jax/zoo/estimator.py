@@ -2,9 +2,10 @@
 
 import secrets
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any, ClassVar, Literal, Self
 
 import jax
@@ -13,7 +14,7 @@ from jaxtyping import Float, Int
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from dstm_jax.checks import check_positive, check_whole
+from dstm_jax.checks import check_positive, check_whole, is_auto
 from dstm_jax.corpus.corpus import Corpus, column_names
 from dstm_jax.evaluation.completion import perplexity
 from dstm_jax.files import FilePath
@@ -21,10 +22,13 @@ from dstm_jax.inference.checkpoint import Checkpoint
 from dstm_jax.inference.devices import agreed, make_mesh
 from dstm_jax.inference.fold_in import FoldIn
 from dstm_jax.inference.job import Fit, Job
+from dstm_jax.inference.start.finding import Start, find_start
+from dstm_jax.inference.start.guides import Guides
 from dstm_jax.inference.topics import Topics
 from dstm_jax.zoo.archive import write_archive
 from dstm_jax.zoo.fitted import Fitted, Inferrer, main_topics
 from dstm_jax.zoo.running import deferred_interrupt, naming_lost_processes, progress_bar
+from dstm_jax.zoo.themes import GROUPINGS, grouped
 
 MAX_TOPICS = 2048
 MAX_TOKENS = 2**31 - 1
@@ -38,7 +42,8 @@ class Estimator(TransformerMixin, BaseEstimator):
     Documents may be a `Corpus`, strings, lists of tokens or a count matrix. Settings that all
     models share:
 
-    - `n_topics`: a number, or "auto" for the pick of `choose_k`.
+    - `n_topics`: a number, or "auto" for as many as the documents have subjects.
+    - `n_themes`: the number of groups of topics, or "auto" for up to 20.
     - `max_sweeps`: the most passes over the corpus, warm-up included.
     - `tolerance`: stop when the log-likelihood per token moves less than this over two sweeps.
     - `devices`: the JAX devices to use; all of them by default.
@@ -48,6 +53,7 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     n_topics: int | Literal["auto"] = 10
     _: KW_ONLY
+    n_themes: int | Literal["auto"] = "auto"
     max_sweeps: int = 200
     tolerance: float = 0.01
     devices: Sequence[jax.Device] | None = None
@@ -66,27 +72,24 @@ class Estimator(TransformerMixin, BaseEstimator):
         if checkpoint is not None and not self._can_resume():
             raise ValueError("only fits by the engines cvb0 and gibbs can have a checkpoint")
         corpus, mesh = _with_words(Corpus.of(X)), make_mesh(self.devices)
+        check_size(1 if is_auto(self.n_topics) else self.n_topics, corpus.n_words, corpus.n_tokens)
         seed, saved = seed_from(self.random_state), None
         if checkpoint is not None:
             saved = Checkpoint(checkpoint, seed, any_seed=self.random_state is None)
             seed = saved.seed
-        n_topics = self.n_topics
-        if isinstance(n_topics, str) and n_topics == "auto":
-            from dstm_jax.zoo.choosing import choose_k
 
-            n_topics = agreed(choose_k(clone(self).set_params(random_state=seed), corpus).best)
-        check_size(n_topics, corpus.n_words, corpus.n_tokens)
-
-        budget, rng = (self.max_sweeps, self.tolerance), np.random.default_rng(seed)
+        rng, (guides, solve) = np.random.default_rng(seed), self._plan(corpus)
         with (
             progress_bar(self.max_sweeps, self.progress) as report,
             deferred_interrupt() as stop,
             naming_lost_processes(),
         ):
-            result = self._solve(
-                Job(corpus, int(n_topics), *budget, rng, mesh, report, stop, saved)
-            )
-        self._adopt(Fitted.of(result, corpus, seed, self.reads_order))
+            start, budget = self._start(corpus, guides, rng), (self.max_sweeps, self.tolerance)
+            result = solve(Job(corpus, start, *budget, rng, mesh, report, stop, saved))
+        if result.stability is None:
+            result = result._replace(stability=start.stability)
+        fitted = Fitted.of(result, corpus, seed, self.reads_order)
+        self._adopt(replace(fitted, n_themes=self._given_themes))
         if stop.is_set():
             raise KeyboardInterrupt
         if saved is not None:
@@ -165,6 +168,22 @@ class Estimator(TransformerMixin, BaseEstimator):
         return sizes / sizes.sum()
 
     @property
+    def themes_(self) -> Int[np.ndarray, " topics"]:
+        """Each topic's theme. Themes are numbered from the largest."""
+        return self._result("themes")
+
+    @property
+    def tree_(self) -> Float[np.ndarray, "merges 4"]:
+        """The merges of topics into themes and beyond, as a linkage matrix of SciPy."""
+        return self._result("tree")
+
+    @property
+    def topic_stability_(self) -> Float[np.ndarray, " topics"]:
+        """From 0 to 1, how well each topic's documents come together again under other seeds."""
+        stability = self._fitted.fit.stability
+        return np.full(self.n_topics_, np.nan) if stability is None else stability
+
+    @property
     def topic_names_(self) -> list[str]:
         """The names given by `name_topics` or by seed words; "" for a topic without one."""
         return list(self._fitted.fit.topic_names or [""] * self.n_topics_)
@@ -196,6 +215,30 @@ class Estimator(TransformerMixin, BaseEstimator):
         topics = Topics.fixed(self._fitted.fit.weights, self._fitted.fit.sizes)
         return FoldIn(self.doc_prior_, topics, make_mesh(self.devices))
 
+    @property
+    def _given_themes(self) -> int | None:
+        return None if is_auto(self.n_themes) else int(self.n_themes)
+
+    def _plan(self, corpus: Corpus) -> tuple[Guides, Callable[[Job], Fit]]:
+        """What can guide the start, and what goes on from it."""
+        return Guides(), self._solve
+
+    def _start(self, corpus: Corpus, guides: Guides, rng: np.random.Generator) -> Start:
+        if is_auto(self.n_topics):
+            least = max(
+                guides.n_seeded, self._given_themes or 1, min(2, corpus.n_words, len(corpus))
+            )
+            most = max(min(MAX_TOPICS, MAX_TABLE_CELLS // corpus.n_words), least)
+        else:
+            least = most = int(self.n_topics)
+        check_size(least, corpus.n_words)
+        sample = guides.sample(corpus.counts, least, rng)
+        start = find_start(corpus.counts, sample, least, most, rng)
+        # Hosts that round differently may find different numbers.
+        if (n_topics := agreed(len(start.stability))) != len(start.stability):
+            return find_start(corpus.counts, sample, n_topics, n_topics, rng)
+        return start
+
     def _solve(self, job: Job) -> Fit:
         raise NotImplementedError
 
@@ -204,6 +247,10 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     def _check_settings(self) -> None:
         check_whole("max_sweeps", self.max_sweeps, 1)
+        if not is_auto(self.n_themes):
+            check_whole("n_themes, unless 'auto',", self.n_themes, 1, MAX_TOPICS)
+            if isinstance(self.n_topics, Integral) and int(self.n_themes) > int(self.n_topics):
+                raise ValueError(f"{self.n_topics} topics cannot make {self.n_themes} themes")
         if self.tolerance != 0:
             check_positive("tolerance, unless 0,", self.tolerance)
 
@@ -223,11 +270,14 @@ class Estimator(TransformerMixin, BaseEstimator):
         return self._fitted.results[name]
 
     def _result_names(self) -> set[str]:
-        return {"doc_topic", "labels"}
+        return {"doc_topic", "labels", *GROUPINGS}
 
     def _make_results(self, names: set[str]) -> None:
-        if missing := names - self._fitted.results.keys():
-            self._fitted.make_results(missing, self._fold_in)
+        fitted = self._fitted
+        if names & GROUPINGS - fitted.results.keys():
+            fitted.results |= grouped(fitted.fit.counts, fitted.n_themes)
+        if missing := names - fitted.results.keys():
+            fitted.make_results(missing, self._fold_in)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -15,6 +15,7 @@ from dstm_jax.corpus.tokenizer import Tokenizer
 from dstm_jax.inference.devices import in_float32
 from dstm_jax.inference.job import Fit
 from dstm_jax.models.covariate import CovariatePrior
+from dstm_jax.models.focused import FocusedPrior
 
 SOURCES = {"labels": "doc_topic", "term_selectors": "occupancy"}  # what each result is made from
 
@@ -39,6 +40,7 @@ class Fitted:
     results: dict[str, np.ndarray] = field(default_factory=dict)
     corpus: Corpus | None = None
     takes_new_words: bool = False  # in `partial_fit`; pruned words must not come back
+    n_themes: int | None = None  # if it was given
 
     @classmethod
     def of(cls, fit: Fit, corpus: Corpus, seed: int, ordered: bool = False) -> Self:
@@ -48,7 +50,8 @@ class Fitted:
         needed = fit.doc_prior.columns if isinstance(fit.doc_prior, CovariatePrior) else ()
         columns, order = {name: column(corpus, name) for name in needed}, corpus.order
         kept = replace(corpus, columns=columns, tokenizer=None, order=order if ordered else None)
-        by_word = any(np.ndim(leaf) for leaf in jax.tree.leaves(fit.word_prior))
+        follows = isinstance(fit.word_prior, FocusedPrior) and fit.word_prior.follows_corpus
+        by_word = not follows and any(np.ndim(leaf) for leaf in jax.tree.leaves(fit.word_prior))
         grows = not (corpus.pruned or by_word or corpus.vocabulary is None)
         return cls(
             fit, corpus.vocabulary, corpus.tokenizer, corpus.text_column, seed, {}, kept, grows

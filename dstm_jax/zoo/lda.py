@@ -34,11 +34,11 @@ class LDA(CollapsedEstimator):
     def priors(self) -> tuple[Prior, Prior]:
         return DirichletPrior(self.doc_smoothing), DirichletPrior(self.word_smoothing)
 
-    def _solve(self, job: Job) -> Fit:
+    def _infer(self, job: Job, doc_prior: Prior, word_prior: Prior) -> Fit:
         if self.engine != "vb":
-            return super()._solve(job)
+            return super()._infer(job, doc_prior, word_prior)
         learn = self.learn_doc_smoothing is None or bool(self.learn_doc_smoothing)
-        return fit_variational(job, *self._priors_for(job.corpus, job.n_topics), learn)
+        return fit_variational(job, doc_prior, word_prior, learn)
 
     @cached_property
     def _fold_in(self) -> Inferrer:

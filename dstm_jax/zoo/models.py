@@ -1,10 +1,11 @@
 """The named models, each a choice of two priors."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from dstm_jax.checks import check_choice
+from dstm_jax.checks import check_choice, is_auto
 from dstm_jax.models.dirichlet import DirichletPrior
+from dstm_jax.models.focused import FocusedPrior
 from dstm_jax.models.one_topic import OneTopicPrior
 from dstm_jax.models.printed import PrintedPrior
 from dstm_jax.models.prior import Prior
@@ -13,6 +14,8 @@ from dstm_jax.zoo.collapsed import CollapsedEstimator
 from dstm_jax.zoo.lda import LDA
 from dstm_jax.zoo.selectors import SelectingEstimator
 
+PAPER_SMOOTHING, PAPER_WEAK_SMOOTHING = 1.0, 1e-7
+
 
 @dataclass(eq=False, repr=False)
 class DualSparse(SelectingEstimator):
@@ -20,20 +23,22 @@ class DualSparse(SelectingEstimator):
     topic selects some of the words.
 
     - `doc_smoothing`, `word_smoothing`: the Dirichlet weight of a selected topic or word.
-    - `weak_smoothing`: the weight of every topic and word, selected or not.
+      "auto" is 3 where `weak_smoothing` is "auto", and the paper's 1 elsewhere.
+    - `weak_smoothing`: the weight of every topic and word, selected or not. "auto" is the paper's
+      1e-7 for topics, and for words follows their frequencies, as in `FocusedPrior`.
     - `doc_selection`, `word_selection`: the Beta priors on the rates of selection.
     - `max_topics`: the most topics that a document may select. None is the paper's model, and
       "auto" is 3 for documents of up to 25 tokens and None for longer ones.
     - `rule`: "sets" sums over a document's sets of topics, and caps every document; "tokens"
       updates token by token; "auto" is "sets" where there is a small cap and "tokens" elsewhere;
-      "paper" is the equations as printed, and has no cap.
+      "paper" is the equations as printed, with no cap and the paper's weak prior.
 
     See `Estimator` for the settings that all models share.
     """
 
     doc_smoothing: float = 1.0
-    word_smoothing: float = 1.0
-    weak_smoothing: float = 1e-7
+    word_smoothing: float | Literal["auto"] = "auto"
+    weak_smoothing: float | Literal["auto"] = "auto"
     doc_selection: tuple[float, float] = (1.0, 1.0)
     word_selection: tuple[float, float] = (1.0, 1.0)
     max_topics: int | Literal["auto"] | None = "auto"
@@ -43,10 +48,15 @@ class DualSparse(SelectingEstimator):
 
     def priors(self) -> tuple[Prior, Prior]:
         check_choice("rule", self.rule, ("auto", "sets", "tokens", "paper"))
-        doc = self.doc_smoothing, self.weak_smoothing, self.doc_selection
-        word = self.word_smoothing, self.weak_smoothing, self.word_selection
+        weak = PAPER_WEAK_SMOOTHING if is_auto(self.weak_smoothing) else self.weak_smoothing
+        focused = is_auto(self.weak_smoothing) and self.rule != "paper"
+        usual = FocusedPrior.smoothing if focused else PAPER_SMOOTHING
+        slab = usual if is_auto(self.word_smoothing) else self.word_smoothing
+        doc = self.doc_smoothing, weak, self.doc_selection
+        word: Any = slab, None if focused else weak, self.word_selection
         if self.rule != "paper":
-            return SpikeSlabPrior(*doc, self.max_topics, self.rule), SpikeSlabPrior(*word)
+            word_prior = FocusedPrior(*word) if focused else SpikeSlabPrior(*word)
+            return SpikeSlabPrior(*doc, self.max_topics, self.rule), word_prior
         if self.max_topics not in ("auto", None):
             raise ValueError("rule='paper' has no cap, so max_topics must be 'auto' or None")
         return PrintedPrior(*doc), PrintedPrior(*word)

@@ -12,6 +12,7 @@ from dstm_jax.inference import sampling
 from dstm_jax.inference.exact.joint import enumerate_posterior
 from dstm_jax.inference.marginals import Marginals
 from dstm_jax.models.collapsed import Collapsed
+from dstm_jax.models.focused import FocusedPrior
 from dstm_jax.models.spike_slab import SpikeSlabPrior
 from dstm_jax.zoo.collapsed import CollapsedEstimator
 from dstm_jax.zoo.estimator import Estimator, seed_from
@@ -55,7 +56,8 @@ def sample(model: Collapsed, sampler: str, n_chains: int, n_draws: int, seed: in
     check_small(model)
     check_whole("n_draws", n_draws, sampling.BATCHES, MAX_DRAWN // n_chains // len(model.documents))
     for prior in (model.doc_prior, model.word_prior):
-        if isinstance(prior, SpikeSlabPrior) and prior.weak_smoothing > 1e-3 * prior.smoothing:
+        summed = isinstance(prior, SpikeSlabPrior) and not isinstance(prior, FocusedPrior)
+        if summed and prior.weak_smoothing > 1e-3 * prior.smoothing:  # type: ignore[attr-defined]
             message = "sampling takes weak_smoothing to be negligible, and is biased at this one"
             warnings.warn(message, stacklevel=3)
     draws = SAMPLERS[sampler](model, n_chains, n_draws, seed % 2**31)

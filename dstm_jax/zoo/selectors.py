@@ -43,7 +43,7 @@ class SelectingEstimator(CollapsedEstimator):
     def focused_terms(self, n: int | None = None) -> list[list[str]]:
         """The words that each topic more likely selects than not, most probable first.
 
-        A topic selects every word that it uses, often thousands; `n` keeps the first few.
+        `n` keeps the first few. Under the paper's weak prior, a topic selects all words it uses.
         """
         if n is not None:
             check_whole("n", n, 1)

@@ -1,6 +1,7 @@
 """One row of a table, with its prior's latent sites summed out of the NumPyro declaration."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -79,8 +80,14 @@ def distinct(
 
 
 def _by_symmetry(declared: Declaration, row: int, counts: Int[np.ndarray, "vectors size"]) -> Row:
-    """Cells with equal counts are alike, so it only matters how many of them are selected."""
-    patterns, inverse = distinct(np.sort(counts))
+    """Cells with equal counts and weak priors are alike, so it only matters how many of them are
+    selected.
+    """
+    prior: Any = declared.prior
+    weak, stride = np.broadcast_to(prior.weak_smoothing, declared.size), int(counts.max()) + 1
+    declared = declared._replace(prior=replace(prior, weak_smoothing=np.sort(weak)))
+    keys = counts + stride * np.unique(weak, return_inverse=True)[1]
+    patterns, inverse = distinct(np.sort(keys))
     groups = [np.unique(pattern, return_counts=True)[1] for pattern in patterns]
     n_states = [math.prod((sizes + 1).tolist()) for sizes in groups]
     check_cells(sum(n_states), "settings of the selectors", declared.size)
@@ -92,11 +99,11 @@ def _by_symmetry(declared: Declaration, row: int, counts: Int[np.ndarray, "vecto
     sites = (Site("selected", (declared.size,), 2),)
     arrays = np.array(n_states), np.concatenate(states), np.concatenate(log_ways)
     tables: list[Any]
-    log_probs, *tables = _sum(declared, sites, row, patterns, *arrays)
+    log_probs, *tables = _sum(declared, sites, row, patterns % stride, *arrays)
 
-    stride = int(counts.max()) + 1
-    kinds = (np.arange(len(patterns))[:, None] * stride + patterns).ravel()
-    cells, alike = inverse[:, None] * stride + counts, np.maximum(np.bincount(kinds), 1)
+    n_keys = int(keys.max()) + 1
+    kinds = (np.arange(len(patterns))[:, None] * n_keys + patterns).ravel()
+    cells, alike = inverse[:, None] * n_keys + keys, np.maximum(np.bincount(kinds), 1)
     means, selectors = ((np.bincount(kinds, np.ravel(table)) / alike)[cells] for table in tables)
     return Row(log_probs[inverse], means, selectors)
 

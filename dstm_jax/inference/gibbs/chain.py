@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 from dstm_jax.corpus.blocks import power_of_two
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.gibbs.moves import Counts, Step, move
-from dstm_jax.inference.gibbs.urns import ByWord, FixedUrn, urn_for
+from dstm_jax.inference.gibbs.urns import ByTopic, ByWord, FixedUrn, urn_for
 from dstm_jax.inference.learning import Learner, current
 from dstm_jax.inference.rules import by_length
 from dstm_jax.models.prior import Prior
@@ -28,6 +28,7 @@ class Chain(NamedTuple):
     by_document: Float[Array, "documents topics"]
     doc_priors: list[Prior]  # one for each run of steps
     word_prior: Prior | FixedUrn
+    n_selected: ByTopic  # of each topic's words, under a `FocusedPrior`
 
 
 def begin(
@@ -46,14 +47,15 @@ def begin(
         np.full(corpus.n_tokens, -1),
         np.zeros((len(corpus), n_topics), np.float32),
     )
-    return Chain._make((unplaced, guide, by_document, list(doc_priors), word_prior)), list(runs)
+    priors, n_selected = (list(doc_priors), word_prior), np.zeros(n_topics, np.float32)
+    return Chain._make((unplaced, guide, by_document, *priors, n_selected)), list(runs)
 
 
 def sweep(chain: Chain, runs: list[Step], key: Array) -> tuple[Chain, Float[Array, ""]]:
     """Draw every token's topic once. Also gives their log-likelihood, each given the others."""
     urn_key, *keys = jax.random.split(key, len(runs) + 1)
-    assignments, table, by_document, doc_priors, word_prior = chain
-    urn = urn_for(word_prior, table, urn_key)
+    assignments, table, by_document, doc_priors, word_prior, n_selected = chain
+    urn, n_selected = urn_for(word_prior, table, n_selected, urn_key)
     counts = Counts(table, by_document, by_document.sum(0), table.sum(0), jnp.sign(table).sum(0))
     table, log_likelihood = jnp.zeros_like(table), jnp.zeros(())
     for prior, steps, key in zip(doc_priors, runs, keys, strict=True):
@@ -73,7 +75,8 @@ def sweep(chain: Chain, runs: list[Step], key: Array) -> tuple[Chain, Float[Arra
     by_document = counts.by_document
     if isinstance(doc_priors[0], Learner):
         doc_priors = [doc_priors[0].learn(by_document, jnp.sign(by_document))] * len(runs)
-    return Chain(assignments, table, by_document, doc_priors, word_prior), log_likelihood
+    chain = Chain(assignments, table, by_document, doc_priors, word_prior, n_selected)
+    return chain, log_likelihood
 
 
 def _runs(corpus: Corpus, prior: Prior, n_topics: int) -> Iterator[tuple[Prior, Step]]:

@@ -1,4 +1,4 @@
-"""A fit by sampling: the warm-up of CVB0, then chains whose later halves are averaged."""
+"""A fit by sampling: from the start of CVB0, chains whose later halves are averaged."""
 
 import jax
 import jax.numpy as jnp
@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from dstm_jax.inference.devices import in_float32, jit, serial_jit
-from dstm_jax.inference.fitting import warm_up
+from dstm_jax.inference.fitting import started
 from dstm_jax.inference.gibbs.chain import Chain, begin, sweep
 from dstm_jax.inference.gibbs.diagnostics import mixing
 from dstm_jax.inference.gibbs.moves import Step
@@ -14,6 +14,7 @@ from dstm_jax.inference.job import Fit, History, Job
 from dstm_jax.inference.learning import Learner, learning
 from dstm_jax.inference.rules.base import normalised
 from dstm_jax.inference.topics import Topics
+from dstm_jax.inference.warm_up import needs_warm_up
 from dstm_jax.models.prior import Prior
 
 MAX_CELLS = 2**28  # of the count tables of all chains
@@ -29,9 +30,11 @@ def fit_gibbs(job: Job, doc_prior: Prior, word_prior: Prior, n_chains: int) -> F
             f"Gibbs would hold {cells:,} counts, and its limit is {MAX_CELLS:,}; use engine='cvb0'"
         )
     history = History(job, doc_prior, word_prior, n_chains)
-    sweeper, warming = warm_up(job, doc_prior, word_prior, store=None)
+    guide, warming = job.start.counts, History(job)
+    if needs_warm_up(job, doc_prior):
+        guide = started(job, warming, doc_prior, store=None).counts
     history[: len(warming)] = warming
-    chain, runs = begin(job.corpus, learning(doc_prior), learning(word_prior), sweeper.counts)
+    chain, runs = begin(job.corpus, learning(doc_prior), learning(word_prior), guide)
     chains = jax.tree.map(lambda leaf: np.stack([np.asarray(leaf)] * n_chains), chain)
     nothing, trace = np.zeros_like(chains.by_word), np.zeros((n_chains, job.max_sweeps))
     state = chains, (nothing, nothing, nothing[:, 0]), trace

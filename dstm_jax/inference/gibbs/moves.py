@@ -7,12 +7,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from dstm_jax.corpus.blocks import take
-from dstm_jax.inference.gibbs.urns import ByToken, ByWord, Urn, Words
+from dstm_jax.inference.gibbs.urns import ByToken, ByTopic, ByWord, Urn, Words
 from dstm_jax.inference.rules.base import TINY
 from dstm_jax.models.prior import Prior
 
 Topics = Int[Array, " tokens"]  # -1 for padding, and for a token that has no topic yet
-ByTopic = Float[Array, " topics"]
 
 
 class Counts(NamedTuple):

@@ -5,11 +5,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from dstm_jax.corpus.blocks import take
+from dstm_jax.models.focused import FocusedPrior
 from dstm_jax.models.prior import Prior, Tree
 from dstm_jax.models.spike_slab import SpikeSlabPrior
 
 ByWord = Float[Array, "words topics"]
 ByToken = Float[Array, "#tokens topics"]
+ByTopic = Float[Array, " topics"]
 Words = Int[Array, " tokens"]
 
 
@@ -77,10 +79,18 @@ class SummedUrn(Urn):
         return weights / (totals + mass)
 
 
-def urn_for(prior: Prior | FixedUrn, table: ByWord, key: Array) -> Urn:
-    """The urn of one sweep."""
-    if isinstance(prior, FixedUrn):
-        return prior
+def urn_for(
+    prior: Prior | FixedUrn, table: ByWord, n_selected: ByTopic, key: Array
+) -> tuple[Urn, ByTopic]:
+    """The urn of one sweep, and how many words each topic selects in it, if the next must know."""
+    if isinstance(prior, FocusedPrior):
+        selected = prior.draw_selectors(table.T, n_selected, key)
+        concentration = prior.smoothing * selected + prior.weak_smoothing
+        return DirichletUrn(concentration.T, concentration.sum(1)), selected.sum(1)
+    return prior if isinstance(prior, FixedUrn) else _urn_of(prior, table, key), n_selected
+
+
+def _urn_of(prior: Prior, table: ByWord, key: Array) -> Urn:
     kind = type(prior)
     if kind is SpikeSlabPrior:
         assert isinstance(prior, SpikeSlabPrior)

@@ -1,4 +1,4 @@
-"""Updates that give each document one topic."""
+"""The update that gives each document one topic."""
 
 from typing import ClassVar
 
@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from dstm_jax.corpus.blocks import Block
-from dstm_jax.inference.rules.base import Documents, Evidence, Memory, Posterior, Rule, normalised
+from dstm_jax.inference.rules.base import Evidence, Memory, Posterior, Rule, normalised
 from dstm_jax.models.prior import Prior
 from dstm_jax.models.special import log_rising
 
@@ -30,22 +30,7 @@ class MixtureRule(Rule):
         row_lengths = jnp.maximum(block.spread(lengths), 1)
         totals = log_rising(evidence.totals, row_lengths) / row_lengths
         log_prior = jnp.log(normalised(self.prior.topic_weights(sizes)))
-        return _choose(block, log_prior + block.sum_tokens(words - totals))
-
-
-class ClusterRule(Rule):
-    """Soft clustering with equally likely topics: the cheap update of the warm-up."""
-
-    whole_documents: ClassVar[bool] = True
-
-    def update(
-        self, block: Block, evidence: Evidence, memory: Memory | None, rounds: int
-    ) -> Posterior:
-        log_prior = -jnp.log(len(evidence.sizes))
-        return _choose(block, log_prior + block.sum_tokens(jnp.log(evidence.chances)))
-
-
-def _choose(block: Block, log_joint: Documents) -> Posterior:
-    shares = jax.nn.softmax(log_joint)
-    responsibilities = jnp.broadcast_to(block.spread(shares), (*block.words.shape, shares.shape[1]))
-    return Posterior(responsibilities, shares, None, jax.nn.logsumexp(log_joint, axis=1))
+        log_joint = log_prior + block.sum_tokens(words - totals)
+        shares = jax.nn.softmax(log_joint)
+        responsibilities = jnp.broadcast_to(block.spread(shares), evidence.weights.shape)
+        return Posterior(responsibilities, shares, None, jax.nn.logsumexp(log_joint, axis=1))
