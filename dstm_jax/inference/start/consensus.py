@@ -8,7 +8,7 @@ from dstm_jax.inference.start.sample import Labels, best_columns, compact, membe
 from dstm_jax.inference.start.tree import Affinity, merged, merges
 
 PIECES_PER_CLUSTER, MOST_SPARE_PIECES = 3, 512
-CONFUSED = 0.25  # the cosine above which the runs do not keep two clusters apart
+CONFUSED = 0.22  # the cosine above which the runs do not keep two clusters apart
 ROUNDS = 3
 
 

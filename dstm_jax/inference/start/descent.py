@@ -4,13 +4,14 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from dstm_jax.inference.start.mixture import dissolved, refined
-from dstm_jax.inference.start.sample import Labels, Sample
+from dstm_jax.inference.start.sample import Labels, Sample, lowest
 from dstm_jax.inference.start.seeding import seeded
 from dstm_jax.inference.start.tree import SAME_SUBJECT, Affinity, merged, merges
 
-CLUSTERS_PER_TOPIC, MOST_SPARE_CLUSTERS = 5, 512
+CLUSTERS_PER_TOPIC, MOST_SPARE_CLUSTERS = 8, 512
 DOCUMENTS_PER_CLUSTER = 6  # fewer say too little of their subject to be merged well
 FIRST_PASSES, LATER_PASSES = 4, 2
+SHELTER = 0.2  # of the mean size; with none, a rare subject starves before it has gathered
 STAGES = 3
 SCRAP_SHARE, SCRAP_MARGIN = 0.25, 10  # small is this share of a mean cluster, less a few documents
 
@@ -38,7 +39,8 @@ def _too_many(sample: Sample, n_topics: int, rng: np.random.Generator) -> Labels
     wanted = max(wanted, 2 * np.sqrt(len(sample)))
     affordable = max(len(sample) / DOCUMENTS_PER_CLUSTER, 1.5 * n_topics)
     labels = seeded(sample, round(min(wanted, affordable, len(sample))), rng)
-    return refined(sample, labels, FIRST_PASSES, n_topics, rng)
+    shelter = SHELTER * np.bincount(labels).mean()
+    return refined(sample, labels, FIRST_PASSES, n_topics, rng, shelter)
 
 
 def _cut(sample: Sample, labels: Labels, least: int, most: int) -> Labels:
@@ -60,5 +62,4 @@ def _scraps(
         return np.zeros(len(sizes), bool)
     distinctness = affinity.products.diagonal() / affinity.sizes
     scraps = small & (distinctness < np.median(distinctness[~small]))
-    ranks = np.argsort(np.argsort(np.where(scraps, sizes, np.inf), kind="stable"))
-    return scraps & (ranks < len(sizes) - least)
+    return lowest(sizes, scraps, len(sizes) - least)

@@ -13,11 +13,12 @@ from threadpoolctl import ThreadpoolController
 
 from dstm_jax.inference.start.consensus import consensus, recurrence
 from dstm_jax.inference.start.descent import descend
-from dstm_jax.inference.start.mixture import refined
-from dstm_jax.inference.start.sample import Sample, members
+from dstm_jax.inference.start.mixture import dissolved, refined
+from dstm_jax.inference.start.sample import Labels, Sample, lowest, members
 
 RUNS = 6
 LAST_PASSES = 2
+LEAST_RECURRENCE = 0.5
 NOISE = 0.1  # the share of each word's tokens that starts at random
 
 Result = TypeVar("Result")
@@ -36,7 +37,7 @@ def find_start(
     labels, stability = np.zeros(len(sample), int), np.ones(1)
     if most > 1 and sample.counts.nnz:
         runs = side_by_side(partial(descend, sample, least, most), rng.spawn(RUNS))
-        labels = refined(sample, consensus(runs, least), LAST_PASSES, least, rng)
+        labels = refined(sample, _recurring(sample, runs, least), LAST_PASSES, least, rng)
         labels = np.argsort(np.argsort(-np.bincount(labels, sample.lengths), kind="stable"))[labels]
         stability = recurrence(labels, runs)
 
@@ -47,6 +48,14 @@ def find_start(
     noise *= NOISE * totals / noise.sum(1, keepdims=True)
     stability = np.pad(stability, (0, n_topics - len(stability)))
     return Start(np.add(clustered, noise, dtype=np.float32), stability, sample.vectors is not None)
+
+
+def _recurring(sample: Sample, runs: list[Labels], least: int) -> Labels:
+    """The consensus, without those of its spare clusters that the runs seldom find."""
+    labels = consensus(runs, least)
+    scores = recurrence(labels, runs)
+    doomed = lowest(scores, scores < LEAST_RECURRENCE, len(scores) - least)
+    return dissolved(sample, labels, doomed) if doomed.any() else labels
 
 
 def side_by_side(

@@ -35,12 +35,20 @@ def word_weights(sample: Sample, labels: Labels) -> ByWord:
 
 
 def refined(
-    sample: Sample, labels: Labels, passes: int, least: int, rng: np.random.Generator
+    sample: Sample,
+    labels: Labels,
+    passes: int,
+    least: int,
+    rng: np.random.Generator,
+    shelter: float = 0,
 ) -> Labels:
-    """Move documents to their likeliest clusters. Clusters may die, but `least` are left."""
+    """Move documents to their likeliest clusters. Clusters may die, but `least` are left.
+
+    A cluster draws documents by its size, to which `shelter` is added.
+    """
     weights, smoothing = word_weights(sample, labels), _smoothing(sample, labels)
     for left in range(passes, 0, -1):
-        best = Mixture(sample, labels, weights, smoothing).likeliest()
+        best = Mixture(sample, labels, weights, smoothing, shelter).likeliest()
         moved = best if left == 1 else np.where(rng.random(len(best)) < MOVING, best, labels)
         labels = compact(sparing(labels, moved, least))
     return labels
@@ -58,9 +66,12 @@ def dissolved(sample: Sample, labels: Labels, doomed: Bool[np.ndarray, " cluster
 class Mixture:
     """log p(document, cluster) under given clusters, less a constant for each document."""
 
-    def __init__(self, sample: Sample, labels: Labels, weights: ByWord, smoothing: ByWord) -> None:
+    def __init__(
+        self, sample: Sample, labels: Labels, weights: ByWord, smoothing: ByWord, shelter: float = 0
+    ) -> None:
         counts, words, cells = sample.counts, sample.counts.indices, sample.cells(labels)
         sizes, totals = np.bincount(labels), np.bincount(labels, sample.lengths)
+        sizes = sizes + SIZE_SMOOTHING + shelter
         by_entry, pseudo_counts, mass = weights[words], smoothing[words], smoothing.sum()
         self.sample, self.labels = sample, labels
 
@@ -69,14 +80,14 @@ class Mixture:
         dilution = np.log1p(totals / mass, dtype=np.float32)
         self.table = np.outer(np.append(weights, np.float32(0)), -dilution)
         self.table.ravel()[cells] += by_entry * np.log1p(in_cell / pseudo_counts)
-        self.table[-1] = np.log(sizes + SIZE_SMOOTHING)
+        self.table[-1] = np.log(sizes)
 
         # A document's score in its own cluster, from which it is left out.
         others = np.maximum(in_cell - counts.data, 0)
         dilution = np.log1p((totals[labels] - sample.lengths) / mass, dtype=np.float32)
         gains = np.log1p(others / pseudo_counts) - dilution[sample.owners]
         self.own = sample.by_document(counts.data * by_entry * gains)
-        self.own += np.log(sizes - 1 + SIZE_SMOOTHING)[labels]
+        self.own += np.log(sizes - 1)[labels]
 
         if (vectors := sample.vectors) is not None:
             sums = members(labels, len(sizes)) @ vectors

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from dstm_jax.models.words.word_vectors import reduced, unit
@@ -132,3 +132,11 @@ def sparing(labels: Labels, moved: Labels, least: int) -> Labels:
             return moved
         spared = dead[np.argsort(-sizes[dead], kind="stable")[:lacking]]
         moved = np.where(np.isin(labels, spared), labels, moved)
+
+
+def lowest(
+    scores: Float[np.ndarray, " clusters"], eligible: Bool[np.ndarray, " clusters"], most: int
+) -> Bool[np.ndarray, " clusters"]:
+    """At most `most` of the eligible clusters: those with the lowest scores."""
+    ranks = np.argsort(np.argsort(np.where(eligible, scores, np.inf), kind="stable"))
+    return eligible & (ranks < most)
