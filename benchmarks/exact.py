@@ -3,6 +3,7 @@
 import argparse
 import time
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from timeit import repeat
 
@@ -13,11 +14,12 @@ from run import _row as row
 import dstm_jax as dstm
 
 WORDS = [f"w{number:02}" for number in range(12)]
+paper = partial(dstm.DualSparse, weak_smoothing=1e-7)
 
 
 def simulate(n_topics: int, lengths: list[int], seed: int) -> tuple[dstm.Corpus, np.ndarray]:
     """Documents and their topics, from the paper's model."""
-    program = dstm.DualSparse(n_topics, max_topics=None).program(WORDS)
+    program = paper(n_topics, max_topics=None).program(WORDS)
     draw = program.simulate(np.array(lengths), seed)
     topics = draw["topic_word"].astype(float)
     return program.corpus(draw["words"], lengths), topics / topics.sum(1, keepdims=True)
@@ -29,7 +31,7 @@ def errors(cases: list[tuple[int, list[int]]], fixed: bool) -> None:
         corpus, topics = simulate(n_topics, lengths, seed)
         capped, free = (
             dstm.compare(
-                dstm.DualSparse(n_topics, max_topics=cap, random_state=seed),
+                paper(n_topics, max_topics=cap, random_state=seed),
                 corpus,
                 topics if fixed else None,
                 methods=["exact", *rules],

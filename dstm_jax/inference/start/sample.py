@@ -13,7 +13,7 @@ from dstm_jax.models.words.word_vectors import reduced, unit
 
 MAX_DOCUMENTS, DOCUMENTS_PER_TOPIC = 2**14, 64  # many topics raise the limit
 FEW_PER_TOPIC = 4
-MAX_ENTRIES = 2**19
+MAX_ENTRIES = 2**20
 MAX_WORDS = 2**14
 CHUNK_CELLS = 2**18  # documents times clusters, scored at once
 
