@@ -274,7 +274,7 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     def _make_results(self, names: set[str]) -> None:
         fitted = self._fitted
-        if names & GROUPINGS - fitted.results.keys():
+        if (names & GROUPINGS) - fitted.results.keys():
             fitted.results |= grouped(fitted.fit.counts, fitted.n_themes)
         if missing := names - fitted.results.keys():
             fitted.make_results(missing, self._fold_in)

@@ -48,15 +48,20 @@ class DualSparse(SelectingEstimator):
 
     def priors(self) -> tuple[Prior, Prior]:
         check_choice("rule", self.rule, ("auto", "sets", "tokens", "paper"))
-        weak = PAPER_WEAK_SMOOTHING if is_auto(self.weak_smoothing) else self.weak_smoothing
         focused = is_auto(self.weak_smoothing) and self.rule != "paper"
-        usual = FocusedPrior.smoothing if focused else PAPER_SMOOTHING
-        slab = usual if is_auto(self.word_smoothing) else self.word_smoothing
-        doc = self.doc_smoothing, weak, self.doc_selection
-        word: Any = slab, None if focused else weak, self.word_selection
+        weak: Any = PAPER_WEAK_SMOOTHING if is_auto(self.weak_smoothing) else self.weak_smoothing
+        slab: Any = self.word_smoothing
+        if is_auto(slab):
+            slab = FocusedPrior.smoothing if focused else PAPER_SMOOTHING
+        doc, word = (
+            (self.doc_smoothing, weak, self.doc_selection),
+            (slab, weak, self.word_selection),
+        )
         if self.rule != "paper":
-            word_prior = FocusedPrior(*word) if focused else SpikeSlabPrior(*word)
-            return SpikeSlabPrior(*doc, self.max_topics, self.rule), word_prior
+            doc_prior = SpikeSlabPrior(*doc, self.max_topics, self.rule)
+            if focused:
+                return doc_prior, FocusedPrior(slab, selection=self.word_selection)
+            return doc_prior, SpikeSlabPrior(*word)
         if self.max_topics not in ("auto", None):
             raise ValueError("rule='paper' has no cap, so max_topics must be 'auto' or None")
         return PrintedPrior(*doc), PrintedPrior(*word)

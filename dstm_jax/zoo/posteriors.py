@@ -56,8 +56,9 @@ def sample(model: Collapsed, sampler: str, n_chains: int, n_draws: int, seed: in
     check_small(model)
     check_whole("n_draws", n_draws, sampling.BATCHES, MAX_DRAWN // n_chains // len(model.documents))
     for prior in (model.doc_prior, model.word_prior):
-        summed = isinstance(prior, SpikeSlabPrior) and not isinstance(prior, FocusedPrior)
-        if summed and prior.weak_smoothing > 1e-3 * prior.smoothing:  # type: ignore[attr-defined]
+        if isinstance(prior, FocusedPrior):
+            continue
+        if isinstance(prior, SpikeSlabPrior) and prior.weak_smoothing > 1e-3 * prior.smoothing:
             message = "sampling takes weak_smoothing to be negligible, and is biased at this one"
             warnings.warn(message, stacklevel=3)
     draws = SAMPLERS[sampler](model, n_chains, n_draws, seed % 2**31)
