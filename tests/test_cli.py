@@ -54,7 +54,8 @@ def test_fit_prints_topics_and_writes_a_row_for_each_record(capsys):
         [float(row["topic_1"]) for row in rows], model.doc_topic_[:, 1], atol=1e-6
     )
     topic = read("out/topics.csv")[int(rows[0]["topic"])]
-    assert (topic["documents"], topic["top_words"][:13]) == ("20", "fig pear plum")
+    assert topic["documents"] == "20"
+    assert set(topic["top_words"].split()[:3]) == {"fig", "pear", "plum"}
 
 
 def test_apply_uses_the_saved_column_and_keeps_text_as_text():

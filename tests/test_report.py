@@ -44,8 +44,9 @@ def test_the_page_has_the_models_numbers_words_and_documents(model):
     assert data["order"] == [1 - fruit, fruit]
     topic = data["topics"][fruit]
     assert (topic["title"], topic["documents"]) == (HOSTILE, 20)
-    for words in topic["focused"], topic["telling"][:3]:
+    for words in topic["top"][:3], topic["telling"][:3]:
         assert {word for word, _ in words} == {"plum", "pear", "fig"}
+    assert set(topic["focused"]) == {"plum", "pear", "fig"}
     assert topic["typical"] == [[1, "plum pear fig"]]  # the rest are much the same
     opened, team = data["breakdowns"]
     assert (opened["period"], opened["counts"][fruit]) == ("month", [20] + [0] * 11)

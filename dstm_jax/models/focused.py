@@ -87,8 +87,9 @@ class FocusedPrior(SpikeSlabPrior):
         check_positive("word_smoothing", self.smoothing)
         check_positive("word_selection", self.selection, shape=(2,))
         if self.weak_smoothing is not None and not self.follows_corpus:
-            shape = (size,) if np.ndim(self.weak_smoothing) else ()
-            check_positive("weak_smoothing", self.weak_smoothing, shape=shape)
+            check_positive("weak_smoothing", self.weak_smoothing, shape=None)
+            if (shape := np.shape(self.weak_smoothing)) not in ((), (size,)):
+                raise ValueError(f"weak_smoothing must be one number or {size}, not {shape}")
 
     def _weak(self, counts: Table) -> Float[Array, " words"]:
         return jnp.broadcast_to(jnp.asarray(self.weak_smoothing, float), counts.shape[-1:])
