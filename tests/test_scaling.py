@@ -293,7 +293,7 @@ def test_every_sweep_lowers_for_accelerators(make, store, monkeypatch):
     model = make()
     if "store_responsibilities" in model.get_params() and model.engine != "vb":
         model.set_params(store_responsibilities=store)
-    model.fit(FRUIT).transform(["plum pear"])
+    model.fit([*FRUIT, *(f"{text} " * 10 for text in FRUIT)]).transform(["plum pear"])
     assert len(programs) >= 2
     for program, shapes in programs.values():
         text = jax.export.export(program, platforms=["tpu", "cuda"])(*shapes).mlir_module()
