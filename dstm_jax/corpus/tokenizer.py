@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import regex
 
-from dstm_jax.checks import check_choice
+from dstm_jax.checks import check_choice, is_auto
 from dstm_jax.corpus.phrases import Phrases, find_phrases, join_phrases
 from dstm_jax.corpus.segmenting import SEGMENTERS, UNSPACED, choose_segmenter, load_segmenter
 from dstm_jax.corpus.stop_words import for_texts, of_languages
@@ -93,7 +93,7 @@ class Tokenizer:
         """This tokeniser with the settings that depend on the texts, and the texts' tokens."""
         check_choice("segmenter", segmenter, ("auto", *SEGMENTERS, None))
         check_choice("phrases", phrases, (True, False))
-        automatic = isinstance(stop_words, str) and stop_words == "auto"
+        automatic = is_auto(stop_words)
         stops = frozenset() if automatic else resolve_stop_words(stop_words)
 
         tokens = self._cut(texts)

@@ -16,6 +16,7 @@ from dstm_jax.inference.engine import add_by_word
 from dstm_jax.inference.job import Fit, History, Job
 from dstm_jax.inference.passes import Passes, WordTable
 from dstm_jax.inference.rules.base import TINY, Documents, Entries, normalised
+from dstm_jax.inference.start.sample import members
 from dstm_jax.inference.topics import padded
 from dstm_jax.models.dirichlet import DirichletPrior
 from dstm_jax.models.one_topic import OneTopicPrior
@@ -33,7 +34,7 @@ def count_biterms(corpus: Corpus, window: int) -> sparse.csr_array:
     """How often each word is followed by each other, folded into the upper triangle."""
     total = sparse.csr_array((corpus.n_words, corpus.n_words), dtype=np.float32)
     for _, tokens, following in followers(corpus, window, PAIRS_AT_ONCE // window):
-        total += _by_group(tokens, corpus.n_words) @ following
+        total += members(tokens, corpus.n_words).tocsr() @ following
     return (sparse.triu(total) + sparse.tril(total, -1).T).tocsr()
 
 
@@ -121,7 +122,7 @@ class BitermFoldIn:
                 by_token[leading] = found
             alone = lengths[owners] == 1
             by_token[alone] = self.prior * self.words[tokens[alone]]
-            sums = _by_group(owners, len(lengths)) @ by_token
+            sums = members(owners, len(lengths)).tocsr() @ by_token
             sums[lengths == 0] = self.prior
             shares[rows] = _unit(sums)
         return {"doc_topic": shares}
@@ -152,12 +153,6 @@ def _shares_step(
 
 def _heads(mesh: Mesh, stack: Stack, words: Tokens) -> Heads:
     return split(mesh, words[stack.documents].astype(np.int32))
-
-
-def _by_group(groups: Tokens, n_groups: int) -> sparse.csr_array:
-    """The matrix that adds up rows by their group."""
-    members = np.ones(len(groups), np.float32), groups, np.arange(len(groups) + 1)
-    return sparse.csc_array(members, (n_groups, len(groups))).tocsr()
 
 
 def _unit(rows: Float[np.ndarray, "... n"]) -> Float[np.ndarray, "... n"]:

@@ -25,18 +25,23 @@ THEME_WORDS = 5
 def topic_lines(model: Estimator, documents: Int[np.ndarray, " topics"]) -> Iterator[str]:
     """The topics for a terminal, under their themes, largest first."""
     table, themes = topic_columns(model, documents, n_words=10), model.themes_
-    shares, grouped = table["share"], themes.max() + 1 < len(themes)
+    shares = table["share"]
     order = np.argsort(-shares, kind="stable")
+
+    def line_of(k: int) -> str:
+        name, words = table["name"][k], table["top_words"][k]
+        return _line(k, shares[k], documents[k], f"{name}: {words}" if name else words)
+
     yield "topic  share  documents  top words"
-    for theme, words in enumerate(theme_words(model) if grouped else [""]):
-        topics = order[themes[order] == theme] if grouped else order
-        if grouped:
-            yield ""
-            share, count = shares[topics].sum(), documents[topics].sum()
-            yield _line("", share, count, f"Theme {theme}: {words}")
-        for k in topics:
-            name, words = table["name"][k], table["top_words"][k]
-            yield _line(k, shares[k], documents[k], f"{name}: {words}" if name else words)
+    if themes.max() + 1 == len(themes):  # no two topics share a theme
+        yield from map(line_of, order)
+        return
+    for theme in range(themes.max() + 1):
+        topics = order[themes[order] == theme]
+        heading = f"Theme {theme}: {table['theme_words'][topics[0]]}"
+        yield ""
+        yield _line("", shares[topics].sum(), documents[topics].sum(), heading)
+        yield from map(line_of, topics)
 
 
 def _line(topic: int | str, share: float, count: int, words: str) -> str:
@@ -44,7 +49,7 @@ def _line(topic: int | str, share: float, count: int, words: str) -> str:
     return f"{topic:5}  {share:5.1%}  {count:9,}  {listed}"
 
 
-def theme_words(model: Estimator) -> list[str]:
+def _theme_words(model: Estimator) -> list[str]:
     """For each theme, a few words that are common in it and rare elsewhere."""
     themes = model.themes_
     masses = (members(themes, themes.max() + 1) * model.topic_sizes_) @ model.topic_word_
@@ -64,7 +69,7 @@ def topic_columns(
         "top_words": [" ".join(words) for words in model.top_words(n_words)],
         "name": model.topic_names_,
         "theme": model.themes_,
-        "theme_words": np.array(theme_words(model), object)[model.themes_].tolist(),
+        "theme_words": np.array(_theme_words(model), object)[model.themes_].tolist(),
         "stability": model.topic_stability_,
     }
 

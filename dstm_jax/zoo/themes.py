@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
-from dstm_jax.inference.start.sample import MAX_WORDS
+from dstm_jax.inference.start.sample import MAX_WORDS, largest_first
 from dstm_jax.inference.start.tree import Affinity, Merge, merged, merges
 
 MOST_THEMES = 20  # unless more are asked for
@@ -21,8 +21,7 @@ def grouped(
     tree = list(merges(Affinity.of(table, alone.sum(0))))
     least = min(round(2 * np.sqrt(len(counts))), MOST_THEMES)
     themes = merged(tree, len(counts), n_themes or least, n_themes or MOST_THEMES)
-    by_size = np.argsort(-np.bincount(themes, counts.sum(1)), kind="stable")
-    return {"tree": _linkage(tree), "themes": np.argsort(by_size)[themes]}
+    return {"tree": _linkage(tree), "themes": largest_first(themes, counts.sum(1))}
 
 
 def _linkage(tree: list[Merge]) -> Float[np.ndarray, "merges 4"]:

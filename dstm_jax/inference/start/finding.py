@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 from dstm_jax.inference.start.consensus import consensus, recurrence
 from dstm_jax.inference.start.descent import descend
 from dstm_jax.inference.start.mixture import dissolved, refined
-from dstm_jax.inference.start.sample import Labels, Sample, lowest, members
+from dstm_jax.inference.start.sample import Labels, Sample, largest_first, lowest, members
 
 RUNS = 6
 LAST_PASSES = 2
@@ -38,7 +38,7 @@ def find_start(
     if most > 1 and sample.counts.nnz:
         runs = side_by_side(partial(descend, sample, least, most), rng.spawn(RUNS))
         labels = refined(sample, _recurring(sample, runs, least), LAST_PASSES, least, rng)
-        labels = np.argsort(np.argsort(-np.bincount(labels, sample.lengths), kind="stable"))[labels]
+        labels = largest_first(labels, sample.lengths)
         stability = recurrence(labels, runs)
 
     n_topics, totals = max(len(stability), least), counts.sum(0)[:, None]

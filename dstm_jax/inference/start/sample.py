@@ -26,7 +26,6 @@ class Sample:
     """Some documents, over the words that link two of them. A word's repeats are damped."""
 
     rows: Int[np.ndarray, " documents"]  # in the corpus
-    columns: Int[np.ndarray, " words"]
     counts: sparse.csr_array
     vectors: Vectors | None
 
@@ -56,9 +55,9 @@ class Sample:
             vectors = reduced(chosen.astype(np.float32).log1p() @ word_vectors)
         chosen = damped(chosen[:, columns])
         if vectors is not None:
-            return cls(rows, columns, chosen, vectors)
+            return cls(rows, chosen, vectors)
         linked = np.diff(chosen.indptr) > 0
-        return cls(rows[linked], columns, chosen[linked], None)
+        return cls(rows[linked], chosen[linked], None)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -85,7 +84,7 @@ class Sample:
 
     def word_counts(self, labels: Labels) -> Float[np.ndarray, "words clusters"]:
         """Each word's tokens in each cluster."""
-        table = np.zeros((len(self.columns), labels.max() + 1), np.float32)
+        table = np.zeros((self.counts.shape[1], labels.max() + 1), np.float32)
         np.add.at(table.ravel(), self.cells(labels), self.counts.data)
         return table
 
@@ -109,6 +108,11 @@ def members(labels: Labels, n_clusters: int) -> sparse.csc_array:
 def compact(labels: Labels) -> Labels:
     """The same clusters, numbered without gaps."""
     return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+
+
+def largest_first(labels: Labels, weights: Float[np.ndarray, " documents"]) -> Labels:
+    """The same clusters, numbered by their members' total weight."""
+    return _ranks(-np.bincount(labels, weights))[labels]
 
 
 def chunks(n_documents: int, n_clusters: int) -> Iterator[slice]:
@@ -138,5 +142,8 @@ def lowest(
     scores: Float[np.ndarray, " clusters"], eligible: Bool[np.ndarray, " clusters"], most: int
 ) -> Bool[np.ndarray, " clusters"]:
     """At most `most` of the eligible clusters: those with the lowest scores."""
-    ranks = np.argsort(np.argsort(np.where(eligible, scores, np.inf), kind="stable"))
-    return eligible & (ranks < most)
+    return eligible & (_ranks(np.where(eligible, scores, np.inf)) < most)
+
+
+def _ranks(scores: Float[np.ndarray, " clusters"]) -> Int[np.ndarray, " clusters"]:
+    return np.argsort(np.argsort(scores, kind="stable"))
