@@ -71,6 +71,10 @@ def make_mesh(devices: Sequence[jax.Device] | None) -> Mesh:
     return Mesh(np.array(devices), (AXIS,))
 
 
+def is_cpu(mesh: Mesh) -> bool:
+    return bool(mesh.local_devices[0].platform == "cpu")
+
+
 def share(mesh: Mesh, tree: PyTree) -> PyTree:
     """Copy to every device."""
     return _put(jax.device_get(tree), NamedSharding(mesh, SHARED))
@@ -135,7 +139,7 @@ def deal(
     Given the entries of a corpus's `longest`, all that pass the first shape share a second.
     """
     # A CPU wants blocks that fit its cache, and an accelerator wants few and large ones.
-    on_cpu, many = mesh.local_devices[0].platform == "cpu", n_topics >= MANY_TOPICS
+    on_cpu, many = is_cpu(mesh), n_topics >= MANY_TOPICS
     width = (8 if many else 4) if short else 16
     height = power_of_two((2**17 if on_cpu else 2**24) / (width * max(n_topics, 16))) // 2
     height = max(height, 64 if many else 256)
