@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.utils.estimator_checks import check_estimator
 
 import dstm_jax as dstm
-from dstm_jax.zoo.loading import MODELS
+from dstm_jax.zoo.public import TRANSFORMERS
 
 pytestmark = [
     pytest.mark.slow,
@@ -47,9 +47,9 @@ def whole_counts(monkeypatch):
     monkeypatch.setattr(dstm.Corpus, "from_counts", classmethod(from_counts))
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", TRANSFORMERS)
 def test_the_checks_that_apply_pass(name):
-    model = MODELS[name](2, max_sweeps=5, random_state=0)
+    model = TRANSFORMERS[name](2, max_sweeps=5, random_state=0)
     results = check_estimator(model, expected_failed_checks=EXPECTED_FAILURES, on_fail=None)
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert sum(result["status"] == "passed" for result in results) >= 30

@@ -45,13 +45,13 @@ def fit(
     check_out(out, jobs.FIT_FILES, file)
     n_topics, n_themes = _number("--topics", topics), _number("--themes", themes)
     vectors = file_flags.document_vectors is not None
-    model = model_flags.estimator(n_topics, vectors).set_params(n_themes=n_themes)
+    model = replace(model_flags.estimator(n_topics, vectors), n_themes=n_themes)
     if pool_by and (vectors or model_flags.covariate or model_flags.categorical):
         raise ValueError("pooled documents have no covariates or vectors; leave out --pool-by")
     if out is not None and checkpoint is not None and checkpoint.parent == out:
         out.mkdir(parents=True, exist_ok=True)
     destination = jobs.Destination(out, _title(file), by, checkpoint)
-    can_stream = hasattr(model, "partial_fit") and not (pool_by or vectors or str(file) == "-")
+    can_stream = model._can_stream() and not (pool_by or vectors or str(file) == "-")
     if stream and not can_stream:
         raise ValueError(
             "--stream needs a file, and a model fitted by cvb0 without --pool-by or "
@@ -76,11 +76,12 @@ def apply(
 ) -> None:
     """Give new texts their topics under a saved model."""
     from dstm_jax.cli import jobs
+    from dstm_jax.zoo.loading import MODELS, read_model
 
     dstm.configure()
     files = ("documents.csv", "report.html") if report or by else ("documents.csv",)
     check_out(out, files, file, model, *filter(None, [names]))
-    loaded = dstm.load(model).name_topics(jobs.read_names(names) if names else {})
+    loaded = read_model(model, MODELS).name_topics(jobs.read_names(names) if names else {})
     jobs.apply(
         loaded, read_for(loaded, file, file_flags), jobs.Destination(out, _title(file), by), files
     )
@@ -90,13 +91,14 @@ def demo(out: Out = None, seed: Seed = 0) -> None:
     """Fit the one-line summaries of SciPy's functions, which are already on this machine."""
     from dstm_jax.cli import jobs
     from dstm_jax.cli.demo import scipy_summaries
+    from dstm_jax.zoo.models import DualSparse
 
     dstm.configure()
     check_out(out, jobs.FIT_FILES)
     columns = scipy_summaries()
     corpus = replace(dstm.Corpus.from_texts(columns["text"], columns=columns), text_column="text")
     destination = jobs.Destination(out, "Topics in SciPy's docstrings")
-    jobs.fit(dstm.DualSparse(10, random_state=seed), corpus, destination, None)
+    jobs.fit(DualSparse(10, random_state=seed), corpus, destination, None)
 
 
 def _number(flag: str, value: str) -> int | Literal["auto"]:

@@ -65,6 +65,7 @@ class ModelFlags(PriorFlags):
         """
         from dstm_jax.zoo.collapsed import CollapsedEstimator
         from dstm_jax.zoo.loading import MODELS
+        from dstm_jax.zoo.models import TopicModel
 
         settings = given(**{k: v for k, v in vars(self).items() if k not in vars(PriorFlags())})
         kind = settings.pop("model")
@@ -76,7 +77,7 @@ class ModelFlags(PriorFlags):
         if self.max_topics is not None:
             named = None if self.max_topics.lower() == "none" else self.max_topics
             settings["max_topics"] = int(self.max_topics) if self.max_topics.isdecimal() else named
-        if foreign := sorted(settings.keys() - MODELS[kind]().get_params()):
+        if foreign := sorted(settings.keys() - MODELS[kind]()._settings()):
             raise ValueError(f"--{foreign[0].replace('_', '-')} does not apply to --model {kind}")
         if self.reference is not None:
             settings["reference"] = dstm.read_corpus(self.reference).texts
@@ -92,5 +93,5 @@ class ModelFlags(PriorFlags):
         if "doc_prior" in priors and kind == "mixture":
             priors["doc_prior"] = replace(priors["doc_prior"], one_topic=True)  # type: ignore[call-arg]
         own: dict[str, Any] = dict(zip(("doc_prior", "word_prior"), model.priors(), strict=True))
-        shared = {k: v for k, v in settings.items() if k in dstm.TopicModel().get_params()}
-        return dstm.TopicModel(n_topics, **shared).set_params(**own | priors)
+        shared = {k: v for k, v in settings.items() if k in TopicModel()._settings()}
+        return TopicModel(n_topics, **shared | own | priors)

@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Iterable
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from sklearn.base import clone
 
 from dstm_jax.checks import check_whole
 from dstm_jax.corpus.corpus import Corpus, column_names
@@ -68,7 +68,8 @@ def choose_k(
     `candidates`. If those are given, the pick is the nearest, with a warning if it lies outside.
     """
     check_whole("seeds", seeds, 2)
-    corpus, model = Corpus.of(docs), clone(model).set_params(n_topics="auto")
+    corpus, model = Corpus.of(docs), copy(model)
+    model.n_topics, model.random_state = "auto", deepcopy(model.random_state)
     n_documents, n_words = int(np.sum(~corpus.empty)), int(np.sum(corpus.document_frequency > 0))
     if min(n_documents, n_words) < 2:
         raise ValueError(

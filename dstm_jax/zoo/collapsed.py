@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils.metaestimators import available_if
 
 from dstm_jax.checks import check_choice, check_whole
 from dstm_jax.corpus.corpus import Corpus
@@ -60,7 +59,6 @@ class CollapsedEstimator(Estimator):
         word_prior = prepared(word_prior, "word", corpus, n_topics)
         return Program(doc_prior, word_prior, n_topics, corpus.n_words, corpus.vocabulary)
 
-    @available_if(lambda self: self.engine == "cvb0")
     def partial_fit(self, X: Any, y: None = None) -> Self:
         """Learn from a further batch; the first is fitted as by `fit`, and settles the priors.
 
@@ -130,6 +128,9 @@ class CollapsedEstimator(Estimator):
 
     def _can_resume(self) -> bool:
         return self.engine in CollapsedEstimator.engines
+
+    def _can_stream(self) -> bool:
+        return self.engine == "cvb0"
 
     def _check_settings(self) -> None:
         super()._check_settings()

@@ -1,9 +1,9 @@
-"""The scikit-learn estimator that every model shares."""
+"""The estimator that every model shares."""
 
 import secrets
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, ClassVar, Literal, Self
@@ -11,8 +11,6 @@ from typing import Any, ClassVar, Literal, Self
 import jax
 import numpy as np
 from jaxtyping import Float, Int
-from sklearn.base import BaseEstimator, TransformerMixin, clone
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from dstm_jax.checks import check_positive, check_whole, is_auto
 from dstm_jax.corpus.corpus import Corpus, column_names
@@ -36,7 +34,7 @@ MAX_TABLE_CELLS = 2**27  # topics times words
 
 
 @dataclass(eq=False, repr=False)
-class Estimator(TransformerMixin, BaseEstimator):
+class Estimator:
     """What all topic models share. A subclass says how it is solved.
 
     Documents may be a `Corpus`, strings, lists of tokens or a count matrix. Settings that all
@@ -62,6 +60,8 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     kind: ClassVar[str]  # its name in saved files and on the command line
     reads_order: ClassVar[bool] = False  # whether `transform` depends on the order of tokens
+    _not_fitted: ClassVar[type[Exception]] = AttributeError
+    _unsettled: ClassVar[type[Warning]] = UserWarning
 
     def fit(self, X: Any, y: None = None, *, checkpoint: FilePath | None = None) -> Self:
         """`checkpoint` is a file that holds the running fit; if it exists, the fit goes on.
@@ -96,7 +96,7 @@ class Estimator(TransformerMixin, BaseEstimator):
             saved.discard()
         if not result.converged:
             message = f"the fit had not settled after {self.max_sweeps} sweeps; raise max_sweeps"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warnings.warn(message, self._unsettled, stacklevel=2)
         return self
 
     def fit_transform(self, X: Any, y: None = None) -> Float[np.ndarray, "documents topics"]:
@@ -207,7 +207,7 @@ class Estimator(TransformerMixin, BaseEstimator):
     @property
     def _fitted(self) -> Fitted:
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+            raise self._not_fitted(f"this {type(self).__name__} is not fitted yet; call fit first")
         return self._state
 
     @cached_property
@@ -245,6 +245,9 @@ class Estimator(TransformerMixin, BaseEstimator):
     def _can_resume(self) -> bool:
         return False
 
+    def _can_stream(self) -> bool:
+        return False
+
     def _check_settings(self) -> None:
         check_whole("max_sweeps", self.max_sweeps, 1)
         if not is_auto(self.n_themes):
@@ -254,8 +257,11 @@ class Estimator(TransformerMixin, BaseEstimator):
         if self.tolerance != 0:
             check_positive("tolerance, unless 0,", self.tolerance)
 
+    def _settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in sorted(f.name for f in fields(self))}
+
     def _saved_settings(self) -> dict[str, Any]:
-        settings = self.get_params(deep=False) | {"devices": None}
+        settings = self._settings() | {"devices": None}
         if not isinstance(self.random_state, int | None):
             settings["random_state"] = self.seed_
         return settings
@@ -279,24 +285,12 @@ class Estimator(TransformerMixin, BaseEstimator):
         if missing := names - fitted.results.keys():
             fitted.make_results(missing, self._fold_in)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.string = tags.input_tags.positive_only = True
-        tags.transformer_tags.preserves_dtype = ["float32"]
-        return tags
-
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in vars(self)
 
-    def __sklearn_clone__(self) -> Self:
-        """Devices cannot be copied, so a clone shares them."""
-        settings = self.get_params(deep=False)
-        devices = settings.pop("devices")
-        return type(self)(**clone(settings, safe=False), devices=devices)
-
     def __getstate__(self) -> dict[str, Any]:
         """Devices belong to one process, so a pickled model uses the default ones."""
-        state = super().__getstate__() | {"devices": None}
+        state = vars(self) | {"devices": None}
         state.pop("_fold_in", None)
         return state
 

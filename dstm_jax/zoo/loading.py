@@ -1,6 +1,7 @@
 """A saved model, back as an estimator."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
 
 from dstm_jax.files import FilePath
 from dstm_jax.models.prior import Prior
@@ -12,25 +13,22 @@ from dstm_jax.zoo.models import DualSparse, MixtureOfUnigrams, TopicModel
 from dstm_jax.zoo.reg_lda import RegLDA
 from dstm_jax.zoo.stc import STC
 
+Model = TypeVar("Model", bound=Estimator)
 MODELS: dict[str, type[Estimator]] = {
     model.kind: model
     for model in (DualSparse, LDA, MixtureOfUnigrams, TopicModel, BTM, RegLDA, STC)
 }
 
 
-def load(
+def read_model(
     path: FilePath,
-    *,
+    models: Mapping[str, type[Model]],
     tokenizer: Callable[[str], Iterable[str]] | None = None,
     doc_prior: Prior | None = None,
-) -> Estimator:
-    """Open a file that `save` wrote. Nothing in the file is run.
-
-    Code cannot be saved, so pass your own `tokenizer` or `doc_prior` again if the model had one.
-    """
+) -> Model:
     kind, settings, fitted = read_archive(path, tokenizer, doc_prior)
-    if kind not in MODELS:
+    if kind not in models:
         raise ValueError(f"{path} holds a {kind!r} model, which this dstm-jax lacks; upgrade it")
     # A user's subclass opens as the model that it extends, without the settings that it added.
-    known = MODELS[kind]().get_params()
-    return MODELS[kind](**{name: settings[name] for name in known & settings.keys()})._adopt(fitted)
+    known = models[kind]()._settings()
+    return models[kind](**{name: settings[name] for name in known & settings.keys()})._adopt(fitted)

@@ -11,7 +11,7 @@ from dstm_jax.checks import check_whole
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.counting import is_missing
 from dstm_jax.evaluation.coherence import Window, ZeroPairs
-from dstm_jax.zoo.estimator import Estimator
+from dstm_jax.zoo.public import Transformer
 
 LABELLED_SHARE = 0.01
 
@@ -23,7 +23,7 @@ class Scorecard(NamedTuple):
 
 
 def evaluate(
-    model: Estimator,
+    model: Transformer,
     docs: Any,
     *,
     reference: Any = None,
@@ -72,7 +72,7 @@ def evaluate(
     )
 
 
-def _against_labels(model: Estimator, corpus: Corpus, labels: list[Any]) -> dict[str, float]:
+def _against_labels(model: Transformer, corpus: Corpus, labels: list[Any]) -> dict[str, float]:
     if len(labels) != len(corpus):
         raise ValueError(f"there are {len(labels):,} labels for {len(corpus):,} documents")
     names = np.array(["" if is_missing(label) else str(label).strip() for label in labels], object)
