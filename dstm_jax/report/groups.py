@@ -2,11 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Int
 
 from dstm_jax.corpus.counting import is_missing
@@ -14,8 +13,12 @@ from dstm_jax.corpus.layout import count_words
 from dstm_jax.corpus.reading import find_text_column
 from dstm_jax.report.documents import Documents
 
+if TYPE_CHECKING:
+    import pandas as pd  # slow to import, so only a column of dates loads it
+
 MOST_GROUPS = 24
 MOST_PERIODS = 36
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 # The day that a cell starts with, as written: its time and its time zone are left aside.
 DAY = re.compile(
     r"(?:[A-Za-z]{3,9},? )??([^\W_]{1,9})[-/. ]+([^\W_]{1,9})[-/., ]+(\d{1,4})(?![^\sT,])"
@@ -76,14 +79,12 @@ def _as_strings(cells: Sequence[Any]) -> list[str]:
 
 def _groups(cells: list[str]) -> tuple[None, Int[np.ndarray, " documents"], list[str]]:
     """The largest groups, in their own order if they are numbered, and one for all the rest."""
-    codes, values = pd.factorize(np.array(cells, object))
-    merged, names = pd.factorize(
-        np.array([unicodedata.normalize("NFC", v) for v in values], object)
-    )
+    codes, values = _numbered(cells)
+    merged, names = _numbered(unicodedata.normalize("NFC", value) for value in values)
     codes = merged[codes]
     order = np.argsort(-np.bincount(codes), kind="stable")
     kept = order if len(order) <= MOST_GROUPS else order[: MOST_GROUPS - 1]
-    numbers = pd.to_numeric(names[kept], errors="coerce")
+    numbers = np.array([_number(name) for name in names[kept]])
     if np.isfinite(numbers[names[kept] != ""]).all():
         kept = kept[np.argsort(numbers)]
     elif all(name[:1] in "0123456789" for name in names[kept]):  # 2024-01, or 1-High
@@ -92,6 +93,17 @@ def _groups(cells: list[str]) -> tuple[None, Int[np.ndarray, " documents"], list
     place[kept] = np.arange(len(kept))
     rest = [f"({len(order) - len(kept):,} others)"] * (len(kept) < len(order))
     return None, place[codes], [name or "(blank)" for name in names[kept]] + rest
+
+
+def _numbered(cells: Iterable[str]) -> tuple[Int[np.ndarray, " cells"], np.ndarray]:
+    """Each cell's number among the distinct values, and those values."""
+    numbers: dict[str, int] = {}
+    codes = np.array([numbers.setdefault(cell, len(numbers)) for cell in cells], int)
+    return codes, np.array(list(numbers), object)
+
+
+def _number(name: str) -> float:
+    return float(name) if NUMBER.fullmatch(name) else np.nan
 
 
 def _holds_dates(cells: list[str]) -> bool:
@@ -103,10 +115,12 @@ def _holds_dates(cells: list[str]) -> bool:
     return bool(readings[0].notna()[codes].mean() > 0.9)
 
 
-def _readings(cells: list[str]) -> tuple[Int[np.ndarray, " cells"], list[pd.DatetimeIndex]]:
+def _readings(cells: list[str]) -> tuple[Int[np.ndarray, " cells"], list["pd.DatetimeIndex"]]:
     """Each cell's number among the distinct days, and those days in each format that fits best."""
+    import pandas as pd
+
     found = (" ".join(day.groups()) if (day := DAY.match(cell)) else "" for cell in cells)
-    codes, days = pd.factorize(np.fromiter(found, object, len(cells)))
+    codes, days = _numbered(found)
     readings = [pd.to_datetime(days, format=form, errors="coerce") for form in DAY_FORMATS]
     most = max(reading.notna().sum() for reading in readings)
     return codes, [reading for reading in readings if reading.notna().sum() == most]
@@ -114,6 +128,8 @@ def _readings(cells: list[str]) -> tuple[Int[np.ndarray, " cells"], list[pd.Date
 
 def _periods(cells: list[str], name: str) -> tuple[str, Int[np.ndarray, " documents"], list[str]]:
     """The shortest kind of period that gives few enough. A cell that is no date is in none."""
+    import pandas as pd
+
     codes, (days, *others) = _readings(cells)
     if not all(map(days.equals, others)):
         raise UnclearDates(
