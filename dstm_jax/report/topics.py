@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float, Int
 
+from dstm_jax.report.mapping import arranged
 from dstm_jax.zoo.estimator import Estimator
 
 FILLED = 0.36  # the share of the map that its circles cover
@@ -84,29 +85,7 @@ class Topics:
         """A map, as x, y and radius: like topics lie near, and areas follow `sizes`."""
         sizes = np.maximum(sizes / max(sizes.sum(), 1e-9), 0.15 / len(self))
         radii = np.sqrt(FILLED * sizes / sizes.sum() / np.pi)
-        return np.column_stack([_pushed_apart(self._places(), radii), radii])
-
-    def _places(self) -> Float[np.ndarray, "topics 2"]:
-        """By t-SNE, since linear maps pile up topics that are all far from one another."""
-        from sklearn.manifold import TSNE
-
-        if len(self) < 4:
-            return np.array([[0, 0], [1, 0], [0.5, 0.6]])[: len(self)] * [0.6, 0.5]
-        neighbours = min(10, (len(self) - 1) / 3)
-        method = "exact" if len(self) <= 500 else "barnes_hut"
-        places = TSNE(
-            perplexity=neighbours,
-            metric="precomputed",
-            init="random",
-            method=method,
-            learning_rate=20,
-            early_exaggeration=4,
-            max_iter=500,
-            random_state=0,
-        ).fit_transform(self.distances)
-        places = places - places.mean(0)
-        places = places @ np.linalg.svd(places, full_matrices=False)[2].T  # longest side across
-        return places / np.maximum(np.ptp(places, axis=0), 1e-9) * [1.25, 0.7]
+        return np.column_stack([arranged(self.distances, radii), radii])
 
 
 def greatest(scores: Float[np.ndarray, " size"], n: int) -> Int[np.ndarray, " n"]:
@@ -114,23 +93,3 @@ def greatest(scores: Float[np.ndarray, " size"], n: int) -> Int[np.ndarray, " n"
     least = np.partition(scores, -n)[-n] if n < len(scores) else -np.inf
     found = np.flatnonzero(scores >= least)
     return found[np.argsort(-scores[found], kind="stable")[:n]]
-
-
-def _pushed_apart(
-    places: Float[np.ndarray, "topics 2"], radii: Float[np.ndarray, " topics"]
-) -> Float[np.ndarray, "topics 2"]:
-    from scipy.spatial import KDTree
-
-    places = places + np.random.default_rng(0).normal(0, 1e-4, places.shape)  # parts twins
-    room = radii * 1.1 + 0.1 * np.median(radii)
-    for _ in range(200):
-        a, b = KDTree(places).query_pairs(2 * room.max(), output_type="ndarray").T
-        between = places[a] - places[b]
-        distance = np.linalg.norm(between, axis=1)
-        lack = np.maximum(room[a] + room[b] - distance, 0)
-        if lack.max(initial=0) < 1e-3:
-            break
-        push = between * (lack / distance / 2)[:, None]
-        np.add.at(places, a, push)
-        np.add.at(places, b, -push)
-    return places
