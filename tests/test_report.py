@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 import re
 import shutil
@@ -12,6 +14,8 @@ from playwright.sync_api import sync_playwright
 
 import dstm_jax as dstm
 from dstm_jax import report
+from dstm_jax.report.mapping import arranged
+from dstm_jax.report.tables import write_table
 
 matplotlib.use("agg")
 
@@ -77,6 +81,26 @@ def test_any_number_of_topics_has_a_map_without_overlaps(n_topics):
     assert (gaps[~np.eye(n_topics, dtype=bool)] > 0).all()
     for sign in "are few for", "fewer than 5 documents", "nearly the same words":
         assert (sign in notes_of(page)) == (n_topics == 50)
+
+
+def test_like_topics_are_neighbours_on_the_map():
+    groups = np.arange(40) % 5
+    distances = np.where(groups == groups[:, None], 0.8, 0.95) * (1 - np.eye(40))
+    x, y = arranged(distances, np.full(40, 0.02)).T
+    nearest = (np.hypot(x - x[:, None], y - y[:, None]) + np.eye(40)).argmin(1)
+    assert (groups[nearest] == groups).all()
+
+
+def test_tables_are_written_as_the_csv_module_would(tmp_path):
+    texts = ["a,b", 'say "so"', "two\nlines", "one\rmore", "", " padded "]
+    shares = np.array([0, 1, 0.5, 1e-6, 0.12, 0.9999999], np.float32)
+    scores = np.array([-0.25, 100, -1e-9, 1.5, 0, 2 / 3])
+    columns = {"a,": shares, "b": shares, "text": texts, "n": np.arange(-1, 5), "score": scores}
+    write_table(tmp_path / "table.csv", columns)
+    spelt = ["0", "1", "0.5", "0.000001", "0.12", "1"]
+    cells = spelt, spelt, texts, range(-1, 5), ["-0.25", "100", "0", "1.5", "0", "0.666667"]
+    csv.writer(expected := io.StringIO()).writerows([columns, *zip(*cells, strict=True)])
+    assert (tmp_path / "table.csv").read_bytes().decode() == expected.getvalue()
 
 
 def test_a_sound_fit_has_no_warning_and_a_poor_one_is_flagged():

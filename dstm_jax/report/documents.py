@@ -9,9 +9,10 @@ from jaxtyping import Float, Int
 
 from dstm_jax.corpus.corpus import Columns, Corpus
 from dstm_jax.corpus.counting import is_matrix
-from dstm_jax.report.topics import Topics, greatest
+from dstm_jax.report.topics import Topics
 from dstm_jax.zoo.estimator import Estimator
 from dstm_jax.zoo.fitted import main_topics
+from dstm_jax.zoo.ranking import greatest
 
 CANDIDATES = 2000  # a topic's typical documents come from this many with the greatest share
 

@@ -14,8 +14,9 @@ from dstm_jax.checks import check_whole
 from dstm_jax.corpus.corpus import Columns
 from dstm_jax.report.documents import Documents
 from dstm_jax.report.groups import break_down
-from dstm_jax.report.topics import Topics, greatest
+from dstm_jax.report.topics import Topics
 from dstm_jax.zoo.estimator import Estimator
+from dstm_jax.zoo.ranking import greatest
 
 COLOUR, TINT = "#2f5fd0", "#e9effc"
 

@@ -1,9 +1,8 @@
 """Results as text and as CSV files."""
 
-import csv
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,18 @@ from jaxtyping import Float, Int
 from dstm_jax.corpus.covariates import holds_vectors
 from dstm_jax.corpus.layout import unused_name
 from dstm_jax.inference.start.sample import members
-from dstm_jax.report.topics import greatest
 from dstm_jax.zoo.estimator import Estimator
+from dstm_jax.zoo.ranking import greatest
+
+Cells = list[str] | np.ndarray
 
 FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 NUMBER = re.compile(r"\s*[+-]?[\d.,]+(?:[eE][+-]?\d+)?%?\s*")
+NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 ROWS_AT_ONCE = 4096
+# A share's first three decimals, and its next three.
+HEADS = np.array([f",{n / 1000:.3f}" for n in range(1001)], bytes)
+TAILS = np.array([f"{n:03}" for n in range(1000)], bytes)
 THEME_WORDS = 5
 
 
@@ -91,36 +96,61 @@ def document_columns(
     return dict(zip(theirs, columns.values(), strict=True)) | ours
 
 
-def write_table(path: Path, columns: Mapping[str, list[str] | np.ndarray]) -> None:
-    """A CSV file from lists of text, and arrays of whole numbers or of shares."""
+def write_table(path: Path, columns: Mapping[str, Cells]) -> None:
+    """A CSV file from lists of text, and arrays of numbers, which get up to six decimals."""
     texts = [list(columns), *(cells for cells in columns.values() if isinstance(cells, list))]
     write_batches(path, [columns], all(all(map(str.isascii, cells)) for cells in texts))
 
 
-def write_batches(
-    path: Path, batches: Iterable[Mapping[str, list[str] | np.ndarray]], is_ascii: bool
-) -> None:
+def write_batches(path: Path, batches: Iterable[Mapping[str, Cells]], is_ascii: bool) -> None:
     # Without a byte-order mark, Excel garbles every letter that is not ASCII.
     encoding = "utf-8" if is_ascii else "utf-8-sig"
-    decimal = cache(lambda millionths: f"{millionths / 1e6:.6f}".rstrip("0").rstrip("."))
-
-    def written(cells: list[str] | np.ndarray) -> Iterator[Any]:
-        if isinstance(cells, list):
-            return map(as_text, cells)
-        if cells.dtype.kind == "f":
-            return map(decimal, np.rint(cells.astype(float) * 1e6).astype(int).tolist())
-        return iter(cells.tolist())
-
     with path.open("w", encoding=encoding, errors="replace", newline="") as file:
-        writer = csv.writer(file)
         for index, columns in enumerate(batches):
             if index == 0:
-                writer.writerow(map(as_text, columns))
+                file.write(",".join(map(_field, columns)) + "\r\n")
             for start in range(0, max(map(len, columns.values())), ROWS_AT_ONCE):
-                part = (written(cells[start : start + ROWS_AT_ONCE]) for cells in columns.values())
-                writer.writerows(zip(*part, strict=True))
+                part = (cells[start : start + ROWS_AT_ONCE] for cells in columns.values())
+                rows = map(",".join, zip(*_written(part), strict=True))
+                file.write("\r\n".join(rows) + "\r\n")
 
 
-def as_text(cell: str) -> str:
-    """Put an apostrophe before what a spreadsheet would run as a formula."""
-    return f"'{cell}" if FORMULA_START.match(cell) and not NUMBER.fullmatch(cell) else cell
+def _written(columns: Iterable[Cells]) -> Iterator[Iterable[str]]:
+    """Each column as fields. A run of columns of shares comes as one."""
+    for are_shares, run in groupby(columns, _holds_shares):
+        if are_shares:
+            yield _shares(np.column_stack(list(run)))
+        else:
+            yield from map(_fields, run)
+
+
+def _holds_shares(cells: Cells) -> bool:
+    if isinstance(cells, list) or cells.dtype.kind != "f":
+        return False
+    return bool(cells.min() >= 0 and cells.max() < 1.0001)
+
+
+def _shares(table: Float[np.ndarray, "rows columns"]) -> list[str]:
+    """Each row as text. NumPy spells the shares, since there may be millions."""
+    heads, tails = np.divmod(np.rint(table.astype(float) * 1e6).astype(np.int32), 1000)
+    cells = np.strings.rstrip(np.strings.rstrip(HEADS[heads] + TAILS[tails], b"0"), b".")
+    lines = np.column_stack([cells, np.full(len(cells), b"\n")])
+    # NumPy pads each cell with zero bytes.
+    return [line[1:] for line in lines.tobytes().translate(None, b"\0").decode().splitlines()]
+
+
+def _fields(cells: Cells) -> Iterable[str]:
+    if isinstance(cells, list):
+        return map(_field, cells)
+    return map(_decimal if cells.dtype.kind == "f" else str, cells.tolist())
+
+
+def _decimal(number: float) -> str:
+    return f"{number:z.6f}".rstrip("0").rstrip(".")
+
+
+def _field(cell: str) -> str:
+    """An apostrophe goes before what a spreadsheet would run as a formula."""
+    if FORMULA_START.match(cell) and not NUMBER.fullmatch(cell):
+        cell = f"'{cell}"
+    return '"' + cell.replace('"', '""') + '"' if NEEDS_QUOTES.search(cell) else cell

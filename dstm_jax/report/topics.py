@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 
 from dstm_jax.report.mapping import arranged
 from dstm_jax.zoo.estimator import Estimator
+from dstm_jax.zoo.ranking import greatest
 
 FILLED = 0.36  # the share of the map that its circles cover
 
@@ -86,10 +87,3 @@ class Topics:
         sizes = np.maximum(sizes / max(sizes.sum(), 1e-9), 0.15 / len(self))
         radii = np.sqrt(FILLED * sizes / sizes.sum() / np.pi)
         return np.column_stack([arranged(self.distances, radii), radii])
-
-
-def greatest(scores: Float[np.ndarray, " size"], n: int) -> Int[np.ndarray, " n"]:
-    """Where the `n` greatest are, in order, with ties in order of place."""
-    least = np.partition(scores, -n)[-n] if n < len(scores) else -np.inf
-    found = np.flatnonzero(scores >= least)
-    return found[np.argsort(-scores[found], kind="stable")[:n]]

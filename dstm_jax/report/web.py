@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from importlib.resources import files
+from itertools import islice
 from typing import Any
 
 import jinja2
@@ -18,8 +19,9 @@ from dstm_jax.files import FilePath, replacing
 from dstm_jax.report import advice
 from dstm_jax.report.documents import Documents, count_labels
 from dstm_jax.report.groups import Breakdown, UnclearDates, break_down, useful_columns
-from dstm_jax.report.topics import Topics, greatest
+from dstm_jax.report.topics import Topics
 from dstm_jax.zoo.estimator import Estimator
+from dstm_jax.zoo.ranking import greatest
 
 N_WORDS = 12
 N_TYPICAL = 6
@@ -151,15 +153,10 @@ def _search_data(topics: Topics) -> list[list[Any]]:
     chances = topics.topic_given_word.T[words]
     best = np.argsort(-chances, axis=1)[:, :8]
     percents = np.rint(100 * np.take_along_axis(chances, best, 1)).astype(int)
-    return [
-        [
-            word,
-            *([k, percent] for k, percent in zip(ks, ps, strict=True) if percent >= min(5, ps[0])),
-        ]
-        for word, ks, ps in zip(
-            topics.vocabulary[words], best.tolist(), percents.tolist(), strict=True
-        )
-    ]
+    kept = percents >= np.minimum(5, percents[:, :1])
+    pairs = iter(np.column_stack([best[kept], percents[kept]]).tolist())
+    rows = zip(topics.vocabulary[words], kept.sum(1).tolist(), strict=True)
+    return [[word, *islice(pairs, n)] for word, n in rows]
 
 
 def _rendered(**values: Any) -> str:

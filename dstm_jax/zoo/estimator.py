@@ -25,6 +25,7 @@ from dstm_jax.inference.start.guides import Guides
 from dstm_jax.inference.topics import Topics
 from dstm_jax.zoo.archive import write_archive
 from dstm_jax.zoo.fitted import Fitted, Inferrer, main_topics
+from dstm_jax.zoo.ranking import greatest
 from dstm_jax.zoo.running import deferred_interrupt, naming_lost_processes, progress_bar
 from dstm_jax.zoo.themes import GROUPINGS, grouped
 
@@ -122,7 +123,7 @@ class Estimator:
     def top_words(self, n: int = 10) -> list[list[str]]:
         """Each topic's `n` most probable words."""
         check_whole("n", n, 1)
-        order = np.argsort(-self._fitted.fit.weights, axis=1, kind="stable")[:, :n]
+        order = np.array([greatest(row, n) for row in self._fitted.fit.weights])
         return self.vocabulary_[order].tolist()
 
     def name_topics(self, names: Mapping[int, str]) -> Self:
