@@ -51,6 +51,8 @@ def fit(model: Estimator, corpus: Corpus, destination: Destination, pool_by: str
         f"{model.n_topics_:,} topics, {corpus.n_words:,} words, {model.n_sweeps_} sweeps, "
         f"{seconds:.1f} s."
     )
+    if destination.out is not None:
+        model._make_results(model._result_names())  # in one pass, with those that saving needs
     shares = model.doc_topic_ if pool_by is None else model.transform(corpus)
     show(model, _write(FIT_FILES, model, corpus, shares, destination))
 
