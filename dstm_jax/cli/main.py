@@ -1,5 +1,7 @@
 """The `dstm` command. JAX loads only once the flags are parsed, so mistakes show at once."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -30,7 +32,9 @@ for command in (
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a command. A user's mistake gives one line and the exit status 2."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        _collect_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a word's letters
     with warnings.catch_warnings():
@@ -45,3 +49,9 @@ def main(arguments: list[str] | None = None) -> int:
             message = str(error)
     print("error:", " ".join(message.split()), file=sys.stderr)
     return 2
+
+
+def _collect_seldom() -> None:
+    """Imports make many objects and little garbage, and what is left at exit needs no search."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
