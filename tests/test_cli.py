@@ -182,6 +182,19 @@ def test_the_demo_finds_topics_in_a_fresh_process():
     assert "<title>Topics in SciPy" in Path("demo/report.html").read_text("utf-8")
 
 
+def test_fit_and_apply_load_no_heavy_module():
+    heavy = "sklearn pandas scipy.stats scipy.optimize scipy.spatial matplotlib numpyro rich"
+    script = (
+        "import sys\n"
+        "from dstm_jax.cli.main import main\n"
+        "assert main('fit in.csv --by topic --out out'.split()) == 0\n"
+        "assert main('apply out/model.dstm in.csv --report --out new'.split()) == 0\n"
+        "print(*sys.modules)\n"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1]
+    assert not set(heavy.split()) & set(loaded.split())
+
+
 def test_importing_changes_no_setting_and_loads_nothing_heavy():
     script = (
         "import sys, dstm_jax.cli.main\n"
