@@ -94,4 +94,5 @@ class ModelFlags(PriorFlags):
             priors["doc_prior"] = replace(priors["doc_prior"], one_topic=True)  # type: ignore[call-arg]
         own: dict[str, Any] = dict(zip(("doc_prior", "word_prior"), model.priors(), strict=True))
         shared = {k: v for k, v in settings.items() if k in TopicModel()._settings()}
-        return TopicModel(n_topics, **shared | own | priors)
+        own.update(priors)
+        return TopicModel(n_topics, **shared, **own)
