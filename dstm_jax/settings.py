@@ -52,7 +52,11 @@ def configure(
 def _join(coordinator: str | None, n_processes: Any, process_id: Any) -> None:
     patience: dict[str, Any] = {"heartbeat_timeout_seconds": SILENCE_SECONDS}
     if coordinator == "auto":
-        jax.distributed.initialize(num_processes=n_processes, process_id=process_id, **patience)
+        # Left to itself, JAX gives a Slurm task one GPU. An empty list hides none.
+        ids: list[int] | None = [] if _has_its_gpus_to_itself() else None
+        jax.distributed.initialize(
+            num_processes=n_processes, process_id=process_id, local_device_ids=ids, **patience
+        )
         return
     if not re.fullmatch(r".+:\d+", str(coordinator)):
         raise ValueError(f"coordinator must be 'host:port' or 'auto', not {coordinator!r}")
@@ -67,3 +71,12 @@ def _join(coordinator: str | None, n_processes: Any, process_id: Any) -> None:
         cluster_detection_method="deactivate",
         **patience,
     )
+
+
+def _has_its_gpus_to_itself() -> bool:
+    """Whether this is a Slurm task that is alone on its node, or is shown only its own GPU."""
+    if "SLURM_LOCALID" not in os.environ or os.environ.get("JAX_LOCAL_DEVICE_IDS"):
+        return False
+    alone = os.environ.get("SLURM_NTASKS", "1") == os.environ.get("SLURM_STEP_NUM_NODES")
+    shown = os.environ.get("CUDA_VISIBLE_DEVICES") or os.environ.get("ROCR_VISIBLE_DEVICES")
+    return alone or (shown is not None and "," not in shown)
