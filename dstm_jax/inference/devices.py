@@ -18,15 +18,17 @@ SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
 
 # XLA's own CPU loops run these small reductions up to twice as fast as the YNNPACK library.
 CPU_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_prefer_vector_width": 512}
-jit = partial(jax.jit, compiler_options=CPU_OPTIONS)
+# On JAX 0.10, a GPU's scatter-add is a compare-and-swap loop unless it may flush denormals, and
+# the rewriter fails on a spike and slab. Each backend ignores the other's options.
+GPU_PASSES = "triton-softmax-rewriter"
+OPTIONS = CPU_OPTIONS | {"xla_gpu_ftz": True, "xla_disable_hlo_passes": GPU_PASSES}
+jit = partial(jax.jit, compiler_options=OPTIONS)
 # For loops of tiny steps, where handing a step to other threads costs more than the step.
-SERIAL_OPTIONS = CPU_OPTIONS | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-serial_jit = partial(jax.jit, compiler_options=SERIAL_OPTIONS)
+SERIAL_PASSES = f"{GPU_PASSES},cpu-parallel-task-assigner"
+serial_jit = partial(jax.jit, compiler_options=OPTIONS | {"xla_disable_hlo_passes": SERIAL_PASSES})
 # Splitting the short sums of a block into a tree only slows them.
-BLOCK_PASSES = "cpu-parallel-task-assigner,tree_reduction_rewriter"
-block_jit = partial(
-    jax.jit, compiler_options=CPU_OPTIONS | {"xla_disable_hlo_passes": BLOCK_PASSES}
-)
+BLOCK_PASSES = f"{SERIAL_PASSES},tree_reduction_rewriter"
+block_jit = partial(jax.jit, compiler_options=OPTIONS | {"xla_disable_hlo_passes": BLOCK_PASSES})
 
 # On CPU devices, a sum across devices can deadlock if it is queued behind dozens of calls.
 MAX_QUEUED = 16
