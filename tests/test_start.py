@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
+from threadpoolctl import ThreadpoolController
 
 import dstm_jax as dstm
 from dstm_jax.inference.start import finding, sample
@@ -112,3 +113,28 @@ def test_identical_and_unrelated_documents_still_fit():
         for n_topics in 4, "auto":
             shares = dstm.DualSparse(n_topics, random_state=0).fit_transform(counts)
             np.testing.assert_allclose(shares.sum(1), 1, atol=1e-4)
+
+
+def test_the_start_keeps_blas_to_one_thread(monkeypatch):
+    blas, seen = ThreadpoolController().select(user_api="blas"), {}
+
+    def threads():
+        return {each["num_threads"] for each in blas.info() if "numpy" in each["filepath"]}
+
+    def watch(module, name):
+        def watched(*args, **kwargs):
+            seen.setdefault(name, set()).update(threads())
+            return original(*args, **kwargs)
+
+        original = getattr(module, name)
+        monkeypatch.setattr(module, name, watched)
+
+    watch(sample, "reduced")
+    for name in "descend", "consensus", "refined":
+        watch(finding, name)
+    counts, rng = dstm.Corpus.from_tokens(planted(3, 30, 6, 50)[0]).counts, np.random.default_rng(0)
+    vectors = rng.normal(size=(counts.shape[1], 8))
+    with blas.limit(limits=2):
+        find_start(counts, Sample.of(counts, 3, rng, word_vectors=vectors), 3, 3, rng)
+        assert threads() == {2}
+    assert seen == {name: {1} for name in ("reduced", "descend", "consensus", "refined")}

@@ -2,19 +2,25 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import joblib
 import numpy as np
 from jaxtyping import Float
 from scipy import sparse
-from threadpoolctl import ThreadpoolController
 
 from dstm_jax.inference.start.consensus import consensus, recurrence
 from dstm_jax.inference.start.descent import descend
 from dstm_jax.inference.start.mixture import dissolved, refined
-from dstm_jax.inference.start.sample import Labels, Sample, largest_first, lowest, members
+from dstm_jax.inference.start.sample import (
+    Labels,
+    Sample,
+    largest_first,
+    lowest,
+    members,
+    one_blas_thread,
+)
 
 RUNS = 6
 LAST_PASSES = 2
@@ -30,6 +36,7 @@ class Start(NamedTuple):
     guided: bool  # by vectors or seeds
 
 
+@one_blas_thread()
 def find_start(
     counts: sparse.csr_array, sample: Sample, least: int, most: int, rng: np.random.Generator
 ) -> Start:
@@ -58,15 +65,10 @@ def _recurring(sample: Sample, runs: list[Labels], least: int) -> Labels:
     return dissolved(sample, labels, doomed) if doomed.any() else labels
 
 
+@one_blas_thread()
 def side_by_side(
     run: Callable[[np.random.Generator], Result], rngs: list[np.random.Generator]
 ) -> list[Result]:
-    """A thread for each run. Those of BLAS would only get in their way."""
-    with (
-        _libraries().limit(limits=1, user_api="blas"),
-        ThreadPoolExecutor(joblib.cpu_count()) as threads,
-    ):
+    """A thread for each run."""
+    with ThreadPoolExecutor(joblib.cpu_count()) as threads:
         return list(threads.map(run, rngs))
-
-
-_libraries = cache(ThreadpoolController)

@@ -1,13 +1,15 @@
 """The documents that are clustered."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
+from threadpoolctl import ThreadpoolController
 
 from dstm_jax.models.words.word_vectors import reduced, unit
 
@@ -20,6 +22,15 @@ CHUNK_CELLS = 2**18  # documents times clusters, scored at once
 Labels = Int[np.ndarray, " documents"]
 Vectors = Float[np.ndarray, "documents dimensions"]
 
+_libraries = cache(ThreadpoolController)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS's threads spin while they wait for each other, which on a busy machine is for long."""
+    with _libraries().limit(limits=1, user_api="blas"):
+        yield
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -30,6 +41,7 @@ class Sample:
     vectors: Vectors | None
 
     @classmethod
+    @one_blas_thread()
     def of(
         cls,
         counts: sparse.csr_array,
