@@ -1,19 +1,21 @@
-"""`dstm fit` on a file that memory cannot hold: it is read up to three times, a batch at a time."""
+"""`dstm fit` on a file that memory cannot hold: it is read several times, a batch at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
+import dstm_jax as dstm
 from dstm_jax.cli import jobs
 from dstm_jax.cli.input_flags import FileFlags, WordFlags, aligned
 from dstm_jax.cli.output import note, write_all
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.reading import find_text_column, read_batches
-from dstm_jax.corpus.survey import Survey, survey
+from dstm_jax.corpus.survey import Columns, Survey, survey, with_frequent_words
 from dstm_jax.report.documents import count_labels
 from dstm_jax.report.tables import document_columns, write_batches
 from dstm_jax.zoo.estimator import Estimator
@@ -36,36 +38,49 @@ def fit(
     word_flags: WordFlags,
     destination: jobs.Destination,
 ) -> None:
-    """Fit a sample, which also settles the vocabulary; add the other records; write all rows."""
-    found = survey(read_batches(file, ROWS_AT_ONCE, **file_flags.options()))
-    name = find_text_column(found.sample, file_flags.text_column)
-    sample = Corpus.from_texts(found.sample[name], columns=found.sample, **word_flags.options())
-    sample = replace(sample, text_column=name)
-    destination = destination.for_columns(sample)
-    note(f"Streaming {found.n_records:,} records; the first fit takes {len(sample):,} of them.")
+    """Fit a sample; add the other records; write all rows."""
+    read = partial(read_batches, file, ROWS_AT_ONCE, **file_flags.options())
 
-    def batches() -> Iterator[Corpus]:
-        for batch in read_batches(file, ROWS_AT_ONCE, **file_flags.options()):
-            yield aligned(model, {column: batch[column] for column in found.sample}, name)
+    def batches(names: Collection[str]) -> Iterator[Columns]:
+        return ({name: batch[name] for name in names} for batch in read())
+
+    found = survey(read())
+    name = find_text_column(found.sample, file_flags.text_column)
+    needed = {name, *(find_text_column(found.sample, each) for each in _covariates(model))}
+    # The report's sample has every column. The fit's has room for more records without them.
+    fitted = survey(batches(needed)) if found.share < 1 and found.sample.keys() > needed else found
+    sample = Corpus.from_texts(fitted.sample[name], columns=fitted.sample, **word_flags.options())
+    sample = replace(sample, text_column=name)
+    destination = destination.for_columns(replace(sample, columns=found.sample))
+    note(f"Streaming {found.n_records:,} records; the first fit takes {len(sample):,} of them.")
+    if fitted.share < 1:
+        pruning = word_flags.min_documents, word_flags.max_share, word_flags.max_words
+        sample = with_frequent_words(sample, (batch[name] for batch in read()), *pruning)
 
     with jobs.rescuing(model, destination):
         model.fit(sample, checkpoint=destination.checkpoint)
-        start = n_unseen = 0
-        for batch in batches() if found.share < 1 else ():
-            model.partial_fit(batch.select(~found.sampled(start, len(batch))))
-            start, n_unseen = start + len(batch), n_unseen + batch.n_unseen
+        n_unseen = 0
+        for columns in fitted.others(batches(needed), ROWS_AT_ONCE) if fitted.share < 1 else ():
+            model.partial_fit(batch := aligned(model, columns, name))
+            n_unseen += batch.n_unseen
         if n_unseen:
-            note(f"{n_unseen:,} tokens are of words that the sample's vocabulary lacks.")
-        documents = _write(model, batches(), found, sample, destination)
+            note(f"{n_unseen:,} tokens are of rare or pruned words that the vocabulary lacks.")
+        whole = (aligned(model, columns, name) for columns in batches(found.sample))
+        documents = _write(model, whole, found, name, destination)
     jobs.note_empty(found.n_records - documents.sum())
     jobs.show(model, documents)
+
+
+def _covariates(model: Any) -> Sequence[str]:
+    prior = getattr(model, "doc_prior", None)
+    return prior.columns if isinstance(prior, dstm.CovariatePrior) else ()
 
 
 def _write(
     model: Estimator,
     batches: Iterator[Corpus],
     found: Survey,
-    sample: Corpus,
+    text_column: str,
     destination: jobs.Destination,
 ) -> Int[np.ndarray, " topics"]:
     """Write the files, if there is a folder, and give each topic's number of documents."""
@@ -83,7 +98,8 @@ def _write(
             pass
         return documents
 
-    shown = sample.select(slice(None, None, -(-len(sample) // REPORTED_ROWS)))
+    step = -(-len(found.sample[text_column]) // REPORTED_ROWS)
+    shown = aligned(model, {n: cells[::step] for n, cells in found.sample.items()}, text_column)
     if len(shown) < found.n_records:
         title = f"{destination.title} ({len(shown):,} of {found.n_records:,} records)"
         destination = destination._replace(title=title)

@@ -1,15 +1,20 @@
-"""One reading of a file too large to hold: a sample of its records, and what is true of all."""
+"""A file too large to hold: a sample of its records, what is true of all, and the others mixed."""
 
-from collections.abc import Iterable
+import pickle
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool
 
+from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.reading import is_filled
 
 MAX_RECORDS, MAX_CHARACTERS = 2**18, 2**25
+MAX_CANDIDATES, MAX_NEW_WORDS = 2**18, 2**15
+FREQUENT = 5  # documents, which earn a word that the sample lacks a place in the vocabulary
 GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and in step with no period
 
 Columns = dict[str, list[str]]
@@ -21,9 +26,29 @@ class Survey(NamedTuple):
     n_records: int
     is_ascii: bool
 
-    def sampled(self, start: int, n: int) -> Bool[np.ndarray, " n"]:
-        """Whether the sample has each of `n` records from `start` on."""
-        return _keys(start, n) < self.share
+    def others(self, batches: Iterable[Columns], rows_at_once: int) -> Iterator[Columns]:
+        """The records that the sample lacks, in batches that are each like the whole file.
+
+        They wait in a file without a name, which is gone however the process ends.
+        """
+        n_piles = int(np.ceil((1 - self.share) * self.n_records / rows_at_once))
+        edges, start = np.linspace(self.share, 1, n_piles + 1), 0
+        piles: list[list[int]] = [[] for _ in range(n_piles)]  # their pieces' places in the file
+        with tempfile.TemporaryFile() as file:
+            for batch in batches:
+                keys = _keys(start, len(next(iter(batch.values()))))
+                start, order = start + len(keys), np.argsort(keys)
+                _, *parts = np.split(order, np.searchsorted(keys[order], edges[:-1]))
+                for pile, rows in zip(piles, parts, strict=True):
+                    pile.append(file.tell())
+                    pickle.dump({n: [cells[r] for r in rows] for n, cells in batch.items()}, file)
+            for pile in piles:
+                mixed: Columns = {}
+                for place in pile:
+                    file.seek(place)
+                    for name, cells in pickle.load(file).items():
+                        mixed.setdefault(name, []).extend(cells)
+                yield mixed
 
 
 def survey(batches: Iterable[Columns]) -> Survey:
@@ -50,6 +75,28 @@ def survey(batches: Iterable[Columns]) -> Survey:
     return Survey(
         {n: cells for n, cells in sample.items() if n in filled}, share, n_records, is_ascii
     )
+
+
+def with_frequent_words(
+    sample: Corpus,
+    batches: Iterable[list[str]],
+    min_documents: int | None,
+    max_share: float | None,
+    max_words: int | None,
+) -> Corpus:
+    """The sample with empty columns for the words that it lacks and the whole file often holds."""
+    known, n_texts = sample.vocabulary or [], 0
+    lacking: Counter[str] = Counter()
+    for texts in batches:
+        batch = Corpus.aligned(texts, known, len(known), sample.tokenizer, grow=True)
+        new, frequency = (batch.vocabulary or [])[len(known) :], batch.document_frequency
+        lacking.update(dict(zip(new, frequency[len(known) :].tolist(), strict=True)))
+        n_texts += len(texts)
+        if len(lacking) > MAX_CANDIDATES:
+            lacking = Counter(dict(lacking.most_common(MAX_CANDIDATES // 2)))
+    least, most = max(min_documents or 0, FREQUENT), (max_share or 1) * n_texts
+    room = MAX_NEW_WORDS if max_words is None else min(max_words - len(known), MAX_NEW_WORDS)
+    return sample.over(known + [w for w, n in lacking.most_common() if least <= n <= most][:room])
 
 
 def _keys(start: int, n: int) -> np.ndarray:
