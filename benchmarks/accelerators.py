@@ -45,6 +45,7 @@ def use(make: Callable[..., Any], lengths: list[int], n_devices: int = 1, batche
     for _ in range(batches):
         model.partial_fit(corpus)
     model.transform(corpus)
+    getattr(model, "term_selectors_", None)
 
 
 def cases() -> dict[str, Callable[[], None]]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.experimental import topologies
 from jax.stages import Lowered
-from jaxlib import _hlo, _jax
+from jaxlib import _hlo, _jax  # type: ignore[attr-defined]
 
 COMPILER = Path(sys.prefix, "cuda-compiler")
 if not COMPILER.is_dir():
@@ -48,6 +48,8 @@ LIMITS = {
     "block_dim_limit_z": 2**16 - 1,
 }
 
+# Nothing reads the machine code, so it need not be good.
+QUICK_PTX = {"xla_dump_emitter_re": "ptx", "xla_gpu_disable_gpuasm_optimizations": True}
 KERNEL = re.compile(r" (fusion|custom-call|copy|sort|all-[a-z]+(-start)?|reduce-scatter)\(")
 INNER = re.compile(r"(?:body=|branch_computations=| call\(.*to_apply=)(\{.*?\}|\S+)")
 
@@ -75,14 +77,15 @@ def devices_of(card: str, n: int) -> list[jax.Device]:
 
 def compiled(lowered: Lowered, **options: Any) -> str:
     """The optimised HLO. `options` are added to the program's own."""
-    return str(lowered.compile({"xla_gpu_autotune_level": 0} | options).as_text())
+    options |= {"xla_gpu_autotune_level": 0, "xla_gpu_cuda_data_dir": f"{COMPILER}/nvidia/cu13"}
+    return str(lowered.compile(options).as_text())
 
 
 def faults(lowered: Lowered) -> list[str]:
     """Why the program would fail on its card, or be slow or inexact there."""
     with tempfile.TemporaryDirectory() as dump:
         try:
-            compiled(lowered, xla_dump_to=dump, xla_dump_emitter_re="ptx")
+            compiled(lowered, xla_dump_to=dump, **QUICK_PTX)
         except jax.errors.JaxRuntimeError as error:
             return [f"does not compile: {str(error).splitlines()[0]}"]
         ptx = "".join(file.read_text() for file in Path(dump).glob("*.ptx"))

@@ -1,7 +1,7 @@
 """A record of what the host asks of its devices, in programs that can be lowered for any card.
 
 Importing this replaces parts of JAX and NumPy, and must come before the code that is watched.
-Operations outside `jax.jit` are not seen.
+Operations outside `jax.jit` are not seen, nor are calls of a program compiled ahead of time.
 """
 
 import inspect
@@ -82,7 +82,7 @@ def recorded() -> Iterator[Record]:
         _record = Record()
 
 
-def _on_card(mesh: Mesh) -> Mesh:
+def _on_card(mesh: Any) -> Mesh:
     if _card is None:
         return mesh
     return Mesh(np.reshape(devices_of(_card, mesh.size), mesh.axis_sizes), mesh.axis_names)
@@ -165,7 +165,7 @@ def _uploading(function: Callable[..., Any]) -> Any:
     return call
 
 
-jax.jit, jax.shard_map = _recording_jit, _movable_shard_map
+vars(jax).update(jit=_recording_jit, shard_map=_movable_shard_map)
 for owner, name in (jax, "device_put"), (jnp, "asarray"), (jnp, "array"):
     setattr(owner, name, _uploading(getattr(owner, name)))
 # NumPy reads a CPU's arrays as buffers, without calling any method of theirs.

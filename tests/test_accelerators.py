@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 pytestmark = pytest.mark.slow
@@ -66,11 +67,14 @@ def test_every_program_compiles_well_for_gpus():
 
 
 def test_a_sweep_leaves_the_gpu_to_itself():
-    """The texts fill several of a GPU's blocks, so that a call for each block would show."""
-    table = output("accelerators.py", "sweep", "--documents", "100000", "--words", "4000")
-    rows = [line.replace(",", "").split("|")[2:-1] for line in table.splitlines()[2:]]
-    assert len(rows) == 2
-    for calls, _, waits, uploaded, _ in (map(float, row) for row in rows):
-        assert 1 <= calls <= 10, table
-        assert waits <= 1, table
-        assert uploaded == 0, table
+    def calls(n_documents):
+        table = output("accelerators.py", "sweep", f"--documents={n_documents}", "--words=4000")
+        rows = [line.replace(",", "").split("|")[2:-1] for line in table.splitlines()[2:]]
+        n_calls, _, waits, uploaded, _ = np.array(rows, float).T
+        assert 1 <= min(n_calls) <= max(n_calls) <= 10, table
+        assert max(waits) <= 1, table
+        assert not uploaded.any(), table
+        return n_calls.tolist()
+
+    # What does not grow from one size to the next also holds for a million texts.
+    assert calls(10_000) == calls(200_000)
