@@ -77,7 +77,7 @@ def test_ctrl_c_in_a_stream_keeps_the_model(tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(dstm.DualSparse, "transform", interrupt)
+    monkeypatch.setattr("dstm_jax.zoo.estimator.Estimator.transform", interrupt)
     (tmp_path / "in.txt").write_text("\n".join(map(" ".join, DOCUMENTS)))
     assert main(["fit", f"{tmp_path}/in.txt", "--topics", "4", "--out", str(tmp_path)]) == 130
     assert dstm.load(tmp_path / "interrupted.dstm").history_[-1].phase == "batch"
