@@ -20,7 +20,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 import dstm_jax as dstm
-from dstm_jax.inference import devices
+from dstm_jax.inference.runtime import devices
 
 SHORT, LONG = 5, 80  # words in a text
 N_TOPICS, N_WORDS = 6, 300

@@ -14,7 +14,7 @@ from rerun import Rerun, Scores, halves, read, side_by_side, summary
 
 import dstm_jax as dstm
 from dstm_jax import Corpus, evaluation
-from dstm_jax.models.words.word_vectors import DEFAULT_MODEL
+from dstm_jax.resources.word_vectors import DEFAULT_MODEL
 
 N_TOPICS = 20
 POSTS, HELD_OUT, SENSE_WORDS, RELATING = 2_000, 1_000, 4, 4_000  # unless --full is given

@@ -18,8 +18,8 @@ from methods import Result, _topica
 
 import dstm_jax as dstm
 from dstm_jax import evaluation
-from dstm_jax.models import words
-from dstm_jax.models.words.word_vectors import DEFAULT_MODEL
+from dstm_jax.resources import words
+from dstm_jax.resources.word_vectors import DEFAULT_MODEL
 
 CORPORA = ["searchsnippets", "stackoverflow", "dblp_octis", "20ng_octis"]
 HELD_OUT = 1000

@@ -10,7 +10,7 @@ from oracles import urn_probability
 
 import dstm_jax as dstm
 from dstm_jax.corpus.nearby import in_order
-from dstm_jax.inference import biterms
+from dstm_jax.inference.baselines import biterms
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import dstm_jax as dstm
-from dstm_jax.corpus.blocks import BlockShape, pack
 from dstm_jax.evaluation import nmi
-from dstm_jax.inference.devices import deal, make_mesh
+from dstm_jax.inference.runtime.blocks import BlockShape, pack
+from dstm_jax.inference.runtime.devices import deal, make_mesh
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_a_large_fit_on_several_devices_does_not_deadlock():
 
 def test_responsibilities_are_stored_only_while_they_are_small(monkeypatch):
     assert dstm.LDA(2).fit(FRUIT).stored_responsibilities_
-    monkeypatch.setattr("dstm_jax.inference.fitting.MAX_STORED_CELLS", 100)
+    monkeypatch.setattr("dstm_jax.inference.cvb0.fitting.MAX_STORED_CELLS", 100)
     assert not dstm.LDA(2).fit(FRUIT).stored_responsibilities_
 
 

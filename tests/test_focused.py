@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from oracles import selector_posterior
 
 import dstm_jax as dstm
-from dstm_jax.models import focused
+from dstm_jax.models.priors import focused
 
 WEAK = np.array([0.05, 0.2, 0.2, 1.5, 0.6])
 

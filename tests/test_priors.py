@@ -15,7 +15,7 @@ from oracles import selections, selector_posterior
 from scipy import special
 
 import dstm_jax as dstm
-from dstm_jax.models.printed import PrintedPrior
+from dstm_jax.models.priors.printed import PrintedPrior
 from dstm_jax.models.special import log_rising
 
 SETTINGS = [(1.0, (1, 1), None), (0.1, (2, 5), None), (1.0, (1, 1), 3), (0.5, (0.5, 3), 2)]

@@ -9,8 +9,8 @@ from scipy import optimize, sparse, special
 
 import dstm_jax as dstm
 from dstm_jax.corpus.nearby import passages
-from dstm_jax.models import regularisers
-from dstm_jax.models.regularisers import Convolved, Quadratic, Relations
+from dstm_jax.models.priors import regularisers
+from dstm_jax.models.priors.regularisers import Convolved, Quadratic, Relations
 
 COUNTS = np.array([[9.0, 0, 4, 1, 6]])
 RELATIONS = Relations(np.array([[1, 2, 0, 0, 3]]), np.array([[2.0, 0.5, 0, 0.3, 1]]))

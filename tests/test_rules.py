@@ -8,12 +8,12 @@ from oracles import document_posterior, urn_probability
 from scipy import sparse
 
 import dstm_jax as dstm
-from dstm_jax.corpus.blocks import BlockShape, pack
-from dstm_jax.inference.engine import update_block
-from dstm_jax.inference.rules import rule_for
-from dstm_jax.inference.rules.base import Memory
-from dstm_jax.inference.topics import Topics
-from dstm_jax.models.printed import PrintedPrior
+from dstm_jax.inference.cvb0.rules import rule_for
+from dstm_jax.inference.cvb0.rules.base import Memory
+from dstm_jax.inference.cvb0.sweep import update_block
+from dstm_jax.inference.cvb0.topics import Topics
+from dstm_jax.inference.runtime.blocks import BlockShape, pack
+from dstm_jax.models.priors.printed import PrintedPrior
 
 update = jax.jit(update_block, static_argnums=4)
 

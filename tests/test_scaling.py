@@ -18,8 +18,9 @@ from dstm_jax.cli import streaming
 from dstm_jax.cli.main import main
 from dstm_jax.corpus import survey
 from dstm_jax.evaluation import nmi
-from dstm_jax.inference import checkpoint, devices, job, sweeper
+from dstm_jax.inference.cvb0 import engine as sweeper
 from dstm_jax.inference.gibbs import fitting as gibbs
+from dstm_jax.inference.runtime import checkpoint, devices, job
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 DOCUMENTS, LABELS = planted(4, 500, length=6, n_words=300, concentration=0.1)
@@ -161,7 +162,8 @@ def test_a_file_that_is_no_checkpoint_is_left_alone(tmp_path):
 INTERRUPTED = """
 import signal, sys
 from dstm_jax.cli.main import main
-from dstm_jax.inference import checkpoint, job
+from dstm_jax.inference.runtime import checkpoint
+from dstm_jax.inference.runtime import job
 signal.signal(signal.SIGINT, signal.default_int_handler)
 checkpoint.SECONDS = {seconds}
 def append(history, sweep):

@@ -5,8 +5,8 @@ from examples import FRUIT, planted
 from scipy import optimize, sparse
 
 import dstm_jax as dstm
-from dstm_jax.corpus.blocks import BlockShape, pack
-from dstm_jax.inference.coding import CodeRule, best_topics
+from dstm_jax.inference.baselines.stc import CodeRule, best_topics
+from dstm_jax.inference.runtime.blocks import BlockShape, pack
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -8,7 +8,7 @@ from scipy import optimize, special, stats
 from sklearn.decomposition import LatentDirichletAllocation
 
 import dstm_jax as dstm
-from dstm_jax.inference import variational
+from dstm_jax.inference.baselines import variational
 from dstm_jax.inference.start.finding import Start
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -20,7 +20,9 @@ from sklearn.base import clone
 
 import dstm_jax as dstm
 from dstm_jax.inference.learning import count_loss, learning
-from dstm_jax.models import proximal, word_features, words
+from dstm_jax.models import proximal
+from dstm_jax.models.priors import word_features
+from dstm_jax.resources import words
 
 WORDS = ["plum", "pear", "fig", "bolt", "nut", "gear"]
 PROBABILITIES = dict(zip(WORDS, [3, 1, 2, 1, 2, 3], strict=True))

@@ -12,8 +12,7 @@ from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
 import dstm_jax as dstm
-from dstm_jax.models import words
-from dstm_jax.models.words import vector_files, wordnet
+from dstm_jax.resources import vector_files, wordnet, words
 
 WORDS = ["plum", "pear", "café", "zorp"]
 VECTORS = {"pear": [0.5, -2.0], "Plum": [9.0, 9.0], "plum": [1.0, 0.25], "Café": [-0.5, 4.0]}

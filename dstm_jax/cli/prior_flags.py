@@ -10,7 +10,7 @@ from dstm_jax.cli.flags import flag, given
 from dstm_jax.cli.input_flags import VECTORS
 
 if TYPE_CHECKING:
-    from dstm_jax.models.prior import Prior
+    from dstm_jax.models.priors.prior import Prior
 
 # Each prior's class, and the sources that it takes. Without a name, the first that fits is meant.
 WORD_PRIORS = {

@@ -10,8 +10,8 @@ import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike, Float
 
-from dstm_jax.models.learned import LearnedPrior, Parameters, Report
-from dstm_jax.models.prior import Prior, Table
+from dstm_jax.models.priors.learned import LearnedPrior, Parameters, Report
+from dstm_jax.models.priors.prior import Prior, Table
 from dstm_jax.models.proximal import Lasso, Solver, kkt_residual
 from dstm_jax.models.special import log_rising
 

@@ -2,4 +2,4 @@
 
 import lazy_loader
 
-__getattr__, _, _ = lazy_loader.attach(__name__, submodules=["proximal", "words"])
+__getattr__, _, _ = lazy_loader.attach(__name__, submodules=["proximal"])

@@ -12,8 +12,8 @@ from numpyro.infer.reparam import Reparam
 
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.models.collapsed import Collapsed
+from dstm_jax.models.priors.regularisers import Quadratic, Regulariser
 from dstm_jax.models.program import Program
-from dstm_jax.models.regularisers import Quadratic, Regulariser
 
 GIBBS_STEPS = 200
 

@@ -13,8 +13,8 @@ from jaxtyping import Array, Float, Int
 from numpyro import handlers
 
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.models.one_topic import OneTopicPrior
-from dstm_jax.models.prior import Prior, Table
+from dstm_jax.models.priors.one_topic import OneTopicPrior
+from dstm_jax.models.priors.prior import Prior, Table
 from dstm_jax.models.selection import Selection
 
 WRAPPERS = dist.ExpandedDistribution, dist.Independent, dist.MaskedDistribution

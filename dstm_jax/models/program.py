@@ -15,8 +15,8 @@ from scipy import sparse
 from dstm_jax.checks import require
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.models.collapsed import Collapsed
-from dstm_jax.models.printed import as_declared
-from dstm_jax.models.prior import Prior
+from dstm_jax.models.priors.printed import as_declared
+from dstm_jax.models.priors.prior import Prior
 
 
 class Program(NamedTuple):

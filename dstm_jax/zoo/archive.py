@@ -17,20 +17,20 @@ import optax
 
 from dstm_jax.corpus.tokenizer import Tokenizer
 from dstm_jax.files import FilePath, replacing
-from dstm_jax.inference.job import Fit, Sweep
-from dstm_jax.models.covariate import CovariatePrior
-from dstm_jax.models.dirichlet import DirichletPrior
-from dstm_jax.models.embedding import EmbeddingPrior
-from dstm_jax.models.focused import FocusedPrior
-from dstm_jax.models.informed import InformedPrior
-from dstm_jax.models.learned import Report
-from dstm_jax.models.one_topic import OneTopicPrior
-from dstm_jax.models.printed import PrintedPrior
-from dstm_jax.models.prior import Prior
-from dstm_jax.models.seed_words import SeedWordsPrior
-from dstm_jax.models.sparse import GroupPrior, SparsePrior
-from dstm_jax.models.spike_slab import SpikeSlabPrior
-from dstm_jax.models.word_features import WordFeaturesPrior
+from dstm_jax.inference.runtime.job import Fit, Sweep
+from dstm_jax.models.priors.covariate import CovariatePrior
+from dstm_jax.models.priors.dirichlet import DirichletPrior
+from dstm_jax.models.priors.embedding import EmbeddingPrior
+from dstm_jax.models.priors.focused import FocusedPrior
+from dstm_jax.models.priors.informed import InformedPrior
+from dstm_jax.models.priors.learned import Report
+from dstm_jax.models.priors.one_topic import OneTopicPrior
+from dstm_jax.models.priors.printed import PrintedPrior
+from dstm_jax.models.priors.prior import Prior
+from dstm_jax.models.priors.seed_words import SeedWordsPrior
+from dstm_jax.models.priors.sparse import GroupPrior, SparsePrior
+from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
+from dstm_jax.models.priors.word_features import WordFeaturesPrior
 from dstm_jax.zoo.fitted import Fitted
 
 FORMAT_VERSION = 3

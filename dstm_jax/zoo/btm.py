@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from dstm_jax.checks import check_positive, check_whole
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.nearby import MAX_WINDOW
-from dstm_jax.inference.biterms import BitermFoldIn, fit_biterms
-from dstm_jax.inference.devices import local, make_mesh
-from dstm_jax.inference.job import Fit, Job
+from dstm_jax.inference.baselines.biterms import BitermFoldIn, fit_biterms
+from dstm_jax.inference.runtime.devices import local, make_mesh
+from dstm_jax.inference.runtime.job import Fit, Job
 from dstm_jax.zoo.estimator import Estimator
 from dstm_jax.zoo.fitted import Inferrer
 from dstm_jax.zoo.models import MixtureOfUnigrams

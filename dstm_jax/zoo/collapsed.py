@@ -8,16 +8,16 @@ import numpy as np
 
 from dstm_jax.checks import check_choice, check_whole
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.inference.devices import make_mesh
-from dstm_jax.inference.fitting import fit_cvb0
+from dstm_jax.inference.cvb0.fitting import fit_cvb0
+from dstm_jax.inference.cvb0.online import absorb
 from dstm_jax.inference.gibbs.fitting import fit_gibbs
-from dstm_jax.inference.job import Fit, Job
-from dstm_jax.inference.online import absorb
+from dstm_jax.inference.runtime.devices import make_mesh
+from dstm_jax.inference.runtime.job import Fit, Job
 from dstm_jax.inference.start.guides import Guides, matched
-from dstm_jax.models.covariate import CovariatePrior, without_documents
-from dstm_jax.models.printed import PrintedPrior
-from dstm_jax.models.prior import Prior, for_vocabulary, prepared
-from dstm_jax.models.seed_words import SeedWordsPrior
+from dstm_jax.models.priors.covariate import CovariatePrior, without_documents
+from dstm_jax.models.priors.printed import PrintedPrior
+from dstm_jax.models.priors.prior import Prior, for_vocabulary, prepared
+from dstm_jax.models.priors.seed_words import SeedWordsPrior
 from dstm_jax.zoo.estimator import Estimator, check_size
 from dstm_jax.zoo.fitted import Fitted
 from dstm_jax.zoo.running import naming_lost_processes

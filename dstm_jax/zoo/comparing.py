@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dstm_jax.checks import check_choice
-from dstm_jax.inference.approximate import approximate_posterior
-from dstm_jax.inference.exact.joint import enumerate_posterior
-from dstm_jax.inference.exact.rows import NotEnumerable
-from dstm_jax.inference.marginals import Marginals
+from dstm_jax.inference.reference.approximate import approximate_posterior
+from dstm_jax.inference.reference.exact.joint import enumerate_posterior
+from dstm_jax.inference.reference.exact.rows import NotEnumerable
+from dstm_jax.inference.reference.marginals import Marginals
 from dstm_jax.models.collapsed import Collapsed
-from dstm_jax.models.printed import as_printed
-from dstm_jax.models.spike_slab import SpikeSlabPrior
+from dstm_jax.models.priors.printed import as_printed
+from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
 from dstm_jax.zoo.estimator import Estimator, seed_from
 from dstm_jax.zoo.posteriors import SAMPLERS, check_small, collapse, named, sample
 

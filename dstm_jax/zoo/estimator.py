@@ -16,13 +16,13 @@ from dstm_jax.checks import check_positive, check_whole, is_auto
 from dstm_jax.corpus.corpus import Corpus, column_names
 from dstm_jax.evaluation.completion import perplexity
 from dstm_jax.files import FilePath
-from dstm_jax.inference.checkpoint import Checkpoint
-from dstm_jax.inference.devices import agreed, make_mesh
-from dstm_jax.inference.fold_in import FoldIn
-from dstm_jax.inference.job import Fit, Job
+from dstm_jax.inference.cvb0.fold_in import FoldIn
+from dstm_jax.inference.cvb0.topics import Topics
+from dstm_jax.inference.runtime.checkpoint import Checkpoint
+from dstm_jax.inference.runtime.devices import agreed, make_mesh
+from dstm_jax.inference.runtime.job import Fit, Job
 from dstm_jax.inference.start.finding import Start, find_start
 from dstm_jax.inference.start.guides import Guides
-from dstm_jax.inference.topics import Topics
 from dstm_jax.zoo.archive import write_archive
 from dstm_jax.zoo.fitted import Fitted, Inferrer, main_topics
 from dstm_jax.zoo.ranking import greatest

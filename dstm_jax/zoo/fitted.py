@@ -12,10 +12,10 @@ from scipy import sparse
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.covariates import column
 from dstm_jax.corpus.tokenizer import Tokenizer
-from dstm_jax.inference.devices import in_float32
-from dstm_jax.inference.job import Fit
-from dstm_jax.models.covariate import CovariatePrior
-from dstm_jax.models.focused import FocusedPrior
+from dstm_jax.inference.runtime.devices import in_float32
+from dstm_jax.inference.runtime.job import Fit
+from dstm_jax.models.priors.covariate import CovariatePrior
+from dstm_jax.models.priors.focused import FocusedPrior
 
 SOURCES = {"labels": "doc_topic", "term_selectors": "occupancy"}  # what each result is made from
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from dstm_jax.checks import check_choice
-from dstm_jax.inference.devices import make_mesh
-from dstm_jax.inference.job import Fit, Job
-from dstm_jax.inference.variational import fit_variational, variational_fold_in
-from dstm_jax.models.dirichlet import DirichletPrior
-from dstm_jax.models.prior import Prior
+from dstm_jax.inference.baselines.variational import fit_variational, variational_fold_in
+from dstm_jax.inference.runtime.devices import make_mesh
+from dstm_jax.inference.runtime.job import Fit, Job
+from dstm_jax.models.priors.dirichlet import DirichletPrior
+from dstm_jax.models.priors.prior import Prior
 from dstm_jax.zoo.collapsed import CollapsedEstimator
 from dstm_jax.zoo.fitted import Inferrer
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from dstm_jax.files import FilePath
-from dstm_jax.models.prior import Prior
+from dstm_jax.models.priors.prior import Prior
 from dstm_jax.zoo.archive import read_archive
 from dstm_jax.zoo.btm import BTM
 from dstm_jax.zoo.estimator import Estimator

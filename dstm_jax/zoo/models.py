@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from dstm_jax.checks import check_choice, is_auto
-from dstm_jax.models.dirichlet import DirichletPrior
-from dstm_jax.models.focused import FocusedPrior
-from dstm_jax.models.one_topic import OneTopicPrior
-from dstm_jax.models.printed import PrintedPrior
-from dstm_jax.models.prior import Prior
-from dstm_jax.models.spike_slab import SpikeSlabPrior
+from dstm_jax.models.priors.dirichlet import DirichletPrior
+from dstm_jax.models.priors.focused import FocusedPrior
+from dstm_jax.models.priors.one_topic import OneTopicPrior
+from dstm_jax.models.priors.printed import PrintedPrior
+from dstm_jax.models.priors.prior import Prior
+from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
 from dstm_jax.zoo.collapsed import CollapsedEstimator
 from dstm_jax.zoo.lda import LDA
 from dstm_jax.zoo.selectors import SelectingEstimator

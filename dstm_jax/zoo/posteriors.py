@@ -8,12 +8,12 @@ import numpy as np
 
 from dstm_jax.checks import check_choice, check_whole
 from dstm_jax.corpus.corpus import Corpus, column_names
-from dstm_jax.inference import sampling
-from dstm_jax.inference.exact.joint import enumerate_posterior
-from dstm_jax.inference.marginals import Marginals
+from dstm_jax.inference.reference import sampling
+from dstm_jax.inference.reference.exact.joint import enumerate_posterior
+from dstm_jax.inference.reference.marginals import Marginals
 from dstm_jax.models.collapsed import Collapsed
-from dstm_jax.models.focused import FocusedPrior
-from dstm_jax.models.spike_slab import SpikeSlabPrior
+from dstm_jax.models.priors.focused import FocusedPrior
+from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
 from dstm_jax.zoo.collapsed import CollapsedEstimator
 from dstm_jax.zoo.estimator import Estimator, seed_from
 

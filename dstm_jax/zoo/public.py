@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from dstm_jax.files import FilePath
-from dstm_jax.models.prior import Prior
+from dstm_jax.models.priors.prior import Prior
 from dstm_jax.zoo import btm, lda, models, reg_lda, stc
 from dstm_jax.zoo.collapsed import CollapsedEstimator
 from dstm_jax.zoo.estimator import Estimator

@@ -9,11 +9,11 @@ import numpy as np
 from dstm_jax.checks import check_choice, check_positive, check_whole
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.nearby import MAX_WINDOW, passages
-from dstm_jax.inference.fitting import fit_cvb0
-from dstm_jax.inference.job import Fit, Job
-from dstm_jax.models.dirichlet import DirichletPrior
-from dstm_jax.models.prior import prepared
-from dstm_jax.models.regularisers import (
+from dstm_jax.inference.cvb0.fitting import fit_cvb0
+from dstm_jax.inference.runtime.job import Fit, Job
+from dstm_jax.models.priors.dirichlet import DirichletPrior
+from dstm_jax.models.priors.prior import prepared
+from dstm_jax.models.priors.regularisers import (
     LEAST_TOGETHER,
     Convolved,
     Quadratic,

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import jax
 from tqdm import tqdm
 
-from dstm_jax.inference.job import Sweep
+from dstm_jax.inference.runtime.job import Sweep
 
 
 @contextmanager

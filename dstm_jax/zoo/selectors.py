@@ -4,8 +4,8 @@ import numpy as np
 from jaxtyping import Float
 
 from dstm_jax.checks import check_whole
-from dstm_jax.models.prior import Prior
-from dstm_jax.models.spike_slab import SpikeSlabPrior
+from dstm_jax.models.priors.prior import Prior
+from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
 from dstm_jax.zoo.collapsed import CollapsedEstimator
 
 

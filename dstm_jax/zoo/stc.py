@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dstm_jax.checks import check_positive
-from dstm_jax.inference.coding import CodeRule, fit_codes
-from dstm_jax.inference.devices import make_mesh
-from dstm_jax.inference.fold_in import FoldIn
-from dstm_jax.inference.job import Fit, Job
-from dstm_jax.inference.passes import ByRule
-from dstm_jax.inference.topics import Topics
+from dstm_jax.inference.baselines.stc import CodeRule, fit_codes
+from dstm_jax.inference.cvb0.fold_in import FoldIn
+from dstm_jax.inference.cvb0.topics import Topics
+from dstm_jax.inference.runtime.devices import make_mesh
+from dstm_jax.inference.runtime.job import Fit, Job
+from dstm_jax.inference.runtime.passes import ByRule
 from dstm_jax.zoo.estimator import Estimator
 from dstm_jax.zoo.fitted import Inferrer
 

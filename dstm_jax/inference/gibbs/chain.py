@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from dstm_jax.corpus.blocks import power_of_two
 from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.inference.cvb0.rules import by_length
 from dstm_jax.inference.gibbs.moves import Counts, Step, move
 from dstm_jax.inference.gibbs.urns import ByTopic, ByWord, FixedUrn, urn_for
 from dstm_jax.inference.learning import Learner, current
-from dstm_jax.inference.rules import by_length
-from dstm_jax.models.prior import Prior
-from dstm_jax.models.spike_slab import SpikeSlabPrior
+from dstm_jax.inference.runtime.blocks import power_of_two
+from dstm_jax.models.priors.prior import Prior
+from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
 
 MAX_LANES = 32  # the test costs their square
 TOKENS_PER_LANE = 32  # in a topic; with fewer, tokens that move together are often refused

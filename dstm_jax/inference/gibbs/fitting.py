@@ -5,17 +5,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from dstm_jax.inference.devices import in_float32, jit, serial_jit
-from dstm_jax.inference.fitting import started
+from dstm_jax.inference.cvb0.fitting import started
+from dstm_jax.inference.cvb0.rules.base import normalised
+from dstm_jax.inference.cvb0.topics import Topics
+from dstm_jax.inference.cvb0.warm_up import needs_warm_up
 from dstm_jax.inference.gibbs.chain import Chain, begin, sweep
 from dstm_jax.inference.gibbs.diagnostics import mixing
 from dstm_jax.inference.gibbs.moves import Step
-from dstm_jax.inference.job import Fit, History, Job
 from dstm_jax.inference.learning import Learner, learning
-from dstm_jax.inference.rules.base import normalised
-from dstm_jax.inference.topics import Topics
-from dstm_jax.inference.warm_up import needs_warm_up
-from dstm_jax.models.prior import Prior
+from dstm_jax.inference.runtime.devices import in_float32, jit, serial_jit
+from dstm_jax.inference.runtime.job import Fit, History, Job
+from dstm_jax.models.priors.prior import Prior
 
 MAX_CELLS = 2**28  # of the count tables of all chains
 

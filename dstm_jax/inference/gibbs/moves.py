@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from dstm_jax.corpus.blocks import take
+from dstm_jax.inference.cvb0.rules.base import TINY
 from dstm_jax.inference.gibbs.urns import ByToken, ByTopic, ByWord, Urn, Words
-from dstm_jax.inference.rules.base import TINY
-from dstm_jax.models.prior import Prior
+from dstm_jax.inference.runtime.blocks import take
+from dstm_jax.models.priors.prior import Prior
 
 Topics = Int[Array, " tokens"]  # -1 for padding, and for a token that has no topic yet
 

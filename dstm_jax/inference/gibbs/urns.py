@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from dstm_jax.corpus.blocks import take
-from dstm_jax.models.focused import FocusedPrior
-from dstm_jax.models.prior import Prior, Tree
-from dstm_jax.models.spike_slab import SpikeSlabPrior
+from dstm_jax.inference.runtime.blocks import take
+from dstm_jax.models.priors.focused import FocusedPrior
+from dstm_jax.models.priors.prior import Prior, Tree
+from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
 
 ByWord = Float[Array, "words topics"]
 ByToken = Float[Array, "#tokens topics"]

@@ -9,10 +9,10 @@ from scipy import sparse
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.start.finding import Start
 from dstm_jax.inference.start.sample import Sample
-from dstm_jax.models.covariate import CovariatePrior
-from dstm_jax.models.informed import InformedPrior
-from dstm_jax.models.prior import Prior
-from dstm_jax.models.seed_words import SeedWordsPrior
+from dstm_jax.models.priors.covariate import CovariatePrior
+from dstm_jax.models.priors.informed import InformedPrior
+from dstm_jax.models.priors.prior import Prior
+from dstm_jax.models.priors.seed_words import SeedWordsPrior
 
 
 class Guides(NamedTuple):

@@ -4,8 +4,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from dstm_jax.inference.start.sample import Labels, Sample, chunks, compact, members, sparing
-from dstm_jax.models.focused import by_frequency
-from dstm_jax.models.words.word_vectors import unit
+from dstm_jax.models.priors.focused import by_frequency
+from dstm_jax.resources.word_vectors import unit
 
 SMOOTHING, SMOOTHING_PER_TOKEN = 0.15, 0.7  # of a mean word; it grows with the tokens of a cell
 SIZE_SMOOTHING = 0.1

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
-from dstm_jax.models.words.word_vectors import reduced, unit
+from dstm_jax.resources.word_vectors import reduced, unit
 
 MAX_DOCUMENTS, DOCUMENTS_PER_TOPIC = 2**14, 64  # many topics raise the limit
 FEW_PER_TOPIC = 4

@@ -1,0 +1,1 @@
+"""CVB0 over a short list of topics for each document."""

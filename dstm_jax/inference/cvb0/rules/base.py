@@ -1,0 +1,75 @@
+"""What every update takes and gives."""
+
+from typing import ClassVar, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from dstm_jax.inference.runtime.blocks import Block
+from dstm_jax.models.priors.prior import Tree
+
+Entries = Float[Array, "width rows topics"]
+Documents = Float[Array, "documents topics"]
+
+TINY = 1e-30
+
+# All tokens move at once, and in full steps two that depend on each other swap topics for ever.
+INERTIA = 0.3
+
+
+class Evidence(NamedTuple):
+    """What the rest of the corpus says of a block's words."""
+
+    weights: Entries  # each word's count plus its pseudo-count
+    totals: Float[Array, "*#entries topics"]  # the sum of each topic's weights
+    sizes: Float[Array, " topics"]  # each topic's expected number of documents
+
+    @property
+    def chances(self) -> Entries:
+        """The predictive probability of each word under each topic."""
+        return jnp.maximum(self.weights / self.totals, TINY)
+
+
+class Memory(NamedTuple):
+    """What a block keeps from its last update. Zeros stand for no update yet."""
+
+    responsibilities: Entries
+    selectors: Documents | None = None
+
+
+class Posterior(NamedTuple):
+    responsibilities: Entries
+    shares: Documents
+    selectors: Documents | None
+    log_likelihood: Float[Array, " documents"]  # of each document's tokens, given the evidence
+
+
+class Rule(Tree):
+    """An update of a block of documents against fixed evidence."""
+
+    whole_documents: ClassVar[bool] = False  # is a document left out of the evidence, or a token?
+    keeps_selectors: ClassVar[bool] = False
+
+    def update(
+        self, block: Block, evidence: Evidence, memory: Memory | None, rounds: int
+    ) -> Posterior:
+        """`rounds` is the number of inner iterations, for a rule that iterates."""
+        raise NotImplementedError
+
+
+def normalised(weights: Float[Array, "... topics"]) -> Float[Array, "... topics"]:
+    return weights * (1 / jnp.maximum(weights.sum(-1, keepdims=True), TINY))
+
+
+def damped(old: Entries, new: Entries, inertia: float = INERTIA) -> Entries:
+    return new + inertia * (old - new)
+
+
+def occupancy(counts: Float[Array, "..."]) -> Float[Array, "..."]:
+    """The chance that a cell holds a token, taking its count as Poisson."""
+    return 1 - jnp.exp(-counts)
+
+
+def log_vacancy(responsibilities: Entries) -> Entries:
+    """The log chance that a token is not in a topic; sums of these give a sharper occupancy."""
+    return jnp.log(jnp.maximum(1 - responsibilities, 1e-7))

@@ -1,0 +1,134 @@
+"""The set rule: update a whole document by summing over the sets of topics it may select."""
+
+from itertools import combinations
+from math import comb
+from typing import ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int
+from scipy.special import betaln, logsumexp, roots_jacobi
+
+from dstm_jax.inference.cvb0.rules.base import (
+    Documents,
+    Evidence,
+    Memory,
+    Posterior,
+    Rule,
+    normalised,
+)
+from dstm_jax.inference.runtime.blocks import Block
+from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
+from dstm_jax.models.special import matmul
+
+MAX_NODES = 10_000
+
+
+class SetRule(Rule):
+    """Scores every single topic, and larger sets among each document's best candidates.
+
+    A node is one mixture of the candidates: a quadrature point of one set's Dirichlet.
+    """
+
+    nodes: Float[ArrayLike, "nodes candidates"]
+    node_log_priors: Float[ArrayLike, " nodes"]
+    single_log_prior: float
+    selection_rate: float
+    whole_documents: ClassVar[bool] = True
+
+    @classmethod
+    def of(cls, prior: SpikeSlabPrior, n_topics: int, cap: int) -> Self:
+        n_candidates = min(max(prior.candidates, cap), n_topics)
+        sizes = np.arange(1, min(cap, n_topics) + 1)
+        # Larger sets matter less and cost more, so each further topic takes a point off each axis.
+        points = {size: max(prior.quadrature + 2 - size, 1) for size in sizes[1:].tolist()}
+        n_nodes = sum(comb(n_candidates, size) * n ** (size - 1) for size, n in points.items())
+        if n_nodes > MAX_NODES:
+            raise ValueError(
+                f"the set rule would score {n_nodes:,} mixtures for each document, and its limit "
+                f"is {MAX_NODES:,}: lower max_topics or candidates, or use rule='tokens'"
+            )
+
+        a, b = prior.selection
+        log_sets = np.log([float(comb(n_topics, size)) for size in sizes])
+        set_log_prior = betaln(a + sizes, b + n_topics - sizes)
+        set_log_prior -= logsumexp(set_log_prior + log_sets)
+
+        nodes, log_priors = [np.zeros((0, n_candidates))], [np.zeros(0)]
+        for size, n_points in points.items():
+            mixtures, weights = _dirichlet_quadrature(size, prior.smoothing, n_points)
+            for members in combinations(range(n_candidates), size):
+                nodes.append(mixtures @ np.eye(n_candidates)[list(members)])
+                log_priors.append(np.log(weights) + set_log_prior[size - 1])
+        rate = np.exp(set_log_prior + log_sets) @ sizes / n_topics
+        return cls(np.concatenate(nodes), np.concatenate(log_priors), set_log_prior[0], rate)
+
+    def update(
+        self, block: Block, evidence: Evidence, memory: Memory | None, rounds: int
+    ) -> Posterior:
+        chances, nodes = evidence.chances, jnp.asarray(self.nodes)
+        topics = jnp.arange(chances.shape[-1])
+
+        candidates = _largest(block.sum_tokens(normalised(chances)), nodes.shape[1])
+        row_candidates = block.spread(candidates)
+        picked = jnp.take_along_axis(chances, row_candidates[None], -1, mode="promise_in_bounds")
+        mixed = matmul(picked, nodes.T)
+
+        singles = self.single_log_prior + block.sum_tokens(jnp.log(chances))
+        mixtures = self.node_log_priors + block.sum_tokens(jnp.log(mixed))
+        peak = jnp.maximum(singles.max(1), mixtures.max(1, initial=-jnp.inf))[:, None]
+        singles, mixtures = jnp.exp(singles - peak), jnp.exp(mixtures - peak)
+        total = singles.sum(1, keepdims=True) + mixtures.sum(1, keepdims=True)
+        singles, mixtures = singles / total, mixtures / total
+
+        def by_topic(
+            values: Float[Array, "... candidates"], ids: Int[Array, "rows candidates"]
+        ) -> Array | int:
+            places = range(nodes.shape[1])
+            return sum(
+                jnp.where(ids[:, i, None] == topics, values[..., i, None], 0) for i in places
+            )
+
+        claims = picked * matmul(block.spread(mixtures) / mixed, nodes)
+        responsibilities = block.spread(singles) + by_topic(claims, row_candidates)
+        shares = singles + by_topic(matmul(mixtures, nodes), candidates)
+        selectors = singles + by_topic(matmul(mixtures, jnp.sign(nodes)), candidates)
+
+        # An empty document has no better or worse candidates, so it keeps the prior.
+        empty = block.lengths[:, None] == 0
+        return Posterior(
+            responsibilities,
+            jnp.where(empty, 1 / len(topics), shares),
+            jnp.where(empty, self.selection_rate, jnp.minimum(selectors, 1)),
+            (peak + jnp.log(total))[:, 0],
+        )
+
+
+def _dirichlet_quadrature(
+    size: int, concentration: float, n_points: int
+) -> tuple[Float[np.ndarray, "nodes size"], Float[np.ndarray, " nodes"]]:
+    """Nodes and weights for a symmetric Dirichlet: Gauss-Jacobi on each break of the stick."""
+    if size == 1:
+        return np.ones((1, 1)), np.ones(1)
+    rest, rest_weights = _dirichlet_quadrature(size - 1, concentration, n_points)
+    roots, weights = roots_jacobi(n_points, concentration * (size - 1) - 1, concentration - 1)
+    nodes = [np.r_[first, (1 - first) * tail] for first in (roots + 1) / 2 for tail in rest]
+    return np.array(nodes), np.outer(weights / weights.sum(), rest_weights).ravel()
+
+
+def _largest(scores: Documents, n: int) -> Int[Array, "documents n"]:
+    """The columns of each row's `n` largest scores, which must not be negative.
+
+    `lax.top_k` takes a fifth of a sweep on a CPU. Such floats order like their bits, so writing
+    the column into the lowest bits lets a plain maximum find it.
+    """
+    mask = (1 << scores.shape[1].bit_length()) - 1
+    bits = jax.lax.bitcast_convert_type(scores.astype(jnp.float32), jnp.int32)
+    keys = (bits & ~mask) | jnp.arange(scores.shape[1], dtype=jnp.int32)
+    columns = []
+    for _ in range(n):
+        best = keys.max(1, keepdims=True)
+        columns.append(best & mask)
+        keys = jnp.where(keys == best, -1, keys)
+    return jnp.concatenate(columns, 1)

@@ -1,0 +1,1 @@
+"""What the engines are held against: enumeration, samplers, and the contract of a prior."""

@@ -1,0 +1,1 @@
+"""What every engine runs on: blocks, devices, passes, history and checkpoints."""

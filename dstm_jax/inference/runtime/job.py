@@ -1,0 +1,104 @@
+"""What every engine takes and gives."""
+
+import math
+from collections.abc import Callable
+from threading import Event
+from typing import Literal, NamedTuple
+
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Float, PyTree
+
+from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.inference.runtime.checkpoint import Checkpoint
+from dstm_jax.inference.start.finding import Start
+from dstm_jax.models.priors.prior import Prior
+
+Phase = Literal["trial", "warm-up", "model", "batch"]
+
+
+class Sweep(NamedTuple):
+    """One line of a fit's history."""
+
+    phase: Phase
+    log_likelihood: float  # for each token, as predicted from the sweep before
+
+
+class Job(NamedTuple):
+    """What any engine is asked to do."""
+
+    corpus: Corpus
+    start: Start
+    max_sweeps: int
+    tolerance: float
+    rng: np.random.Generator
+    mesh: Mesh
+    report: Callable[[Sweep], object]
+    stop: Event | None = None  # once set, each phase ends after its next sweep
+    checkpoint: Checkpoint | None = None
+
+    @property
+    def n_topics(self) -> int:
+        return len(self.start.stability)
+
+
+class History(list[Sweep]):
+    """The sweeps of a job so far, and the rule for when to stop."""
+
+    def __init__(self, job: Job, *identity: PyTree) -> None:
+        """An engine that can resume gives what its fit depends on, beside the job."""
+        self.job, self.n_tokens, self.resumed = job, job.corpus.n_tokens, False
+        if identity and job.checkpoint:
+            counts, numbers = job.corpus.counts, (job.n_topics, job.max_sweeps, job.tolerance)
+            arrays = counts.data, counts.indices, counts.indptr
+            past = job.checkpoint.claim(arrays, numbers, job.mesh.size, identity)
+            self[:], self.resumed = [Sweep(*sweep) for sweep in past], bool(past)
+
+    def restore(self, like: PyTree) -> PyTree:
+        assert self.job.checkpoint is not None
+        return self.job.checkpoint.restore(like)
+
+    def run(
+        self,
+        phase: Phase,
+        sweep: Callable[[], float],
+        last_sweep: int,
+        tolerance: float,
+        state: Callable[[], PyTree] | None = None,
+    ) -> bool:
+        """Sweep until the history is `last_sweep` long, or has settled; say which.
+
+        `sweep` returns the log-likelihood of the whole corpus, and `state` what to checkpoint.
+        """
+        stop = self.job.stop or Event()
+        # After a warm-up that was cut short, the fit would not end as it would have.
+        checkpoint = None if stop.is_set() else self.job.checkpoint
+        scores = [past.log_likelihood for past in self if self.resumed and past.phase == phase]
+        while len(self) < last_sweep:
+            scores.append(sweep() / self.n_tokens)
+            self.append(Sweep(phase, scores[-1]))
+            self.job.report(self[-1])
+            if not math.isfinite(scores[-1]):
+                raise FloatingPointError(f"sweep {len(self)} gave a value that is not finite")
+            if len(scores) >= 3 and np.ptp(scores[-3:]) < tolerance:
+                return True
+            stopped = stop.is_set()
+            if state and checkpoint and len(self) < last_sweep and (stopped or checkpoint.is_due()):
+                checkpoint.save(self, state())
+            if stopped:
+                break
+        return False
+
+
+class Fit(NamedTuple):
+    counts: Float[np.ndarray, "topics words"]
+    weights: Float[np.ndarray, "topics words"]  # counts plus pseudo-counts
+    sizes: Float[np.ndarray, " topics"]  # expected numbers of documents
+    doc_prior: Prior
+    word_prior: Prior
+    history: list[Sweep]
+    converged: bool
+    stored: bool
+    topic_names: list[str] | None = None
+    diagnostics: dict[str, float] | None = None  # of a sampler
+    stability: Float[np.ndarray, " topics"] | None = None

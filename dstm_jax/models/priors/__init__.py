@@ -1,0 +1,1 @@
+"""The priors, one in each file."""

@@ -1,0 +1,171 @@
+"""A document prior from the documents' other columns: Dirichlet-multinomial regression."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, field, replace
+from typing import Any, Literal, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from dstm_jax.checks import check_choice, check_positive
+from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.corpus.covariates import Coding, coding_of, column, encoded
+from dstm_jax.models.priors.learned import LearnedPrior, learned
+from dstm_jax.models.priors.one_topic import declare_one_topic
+from dstm_jax.models.priors.prior import Prior, Table, static
+from dstm_jax.models.priors.spike_slab import SHORT_TEXT
+from dstm_jax.models.special import matmul
+
+MAX_CELLS = 2**28  # documents times (features + topics)
+
+
+class CovariatePrior(LearnedPrior):
+    """A document's weight on a topic is `smoothing` times exp(its features @ `weights`).
+
+    - `columns`: names of the corpus's columns. One of numbers is standardised, unless it is named
+      in `categorical`; one of vectors, such as sentence embeddings, also guides the start.
+    - `scale`: the prior standard deviation of the weights.
+    - `vector_weight`: vectors made from the text predict its words so well that a regression on
+      them would overrule the words. They add to a topic's log weight this share of their log
+      density in a Gaussian at the topic's mean vector.
+    - `one_topic`: give each document one topic, in proportion to the weights, rather than shares
+      from their Dirichlet. "auto" does so for vectors of mostly short documents.
+    """
+
+    columns: Sequence[str] = static(())
+    _: KW_ONLY
+    categorical: Sequence[str] = static(())
+    smoothing: float = 0.1
+    scale: float = 1.0
+    vector_weight: float = 0.5
+    one_topic: bool | Literal["auto"] = static("auto")
+    weights: Any = learned(None)  # a row for the intercept, then for each number or level
+    centres: Any = field(default=None, repr=False)  # each topic's mean vector
+    # What a fit finds of the columns: the parts of each one's `Coding`.
+    kinds: tuple[tuple[str, tuple[str, ...]], ...] = field(
+        default=(), repr=False, metadata={"static": True}
+    )
+    maps: tuple[tuple[Any, Any], ...] = field(default=(), repr=False)
+    features: Any = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        for name in ("columns", "categorical"):
+            names = getattr(self, name)
+            if not (isinstance(names, str) or all(isinstance(each, str) for each in names)):
+                raise ValueError(
+                    f"{name} must name columns; attach an array with corpus.with_columns"
+                )
+            object.__setattr__(self, name, (names,) if isinstance(names, str) else tuple(names))
+
+    def concentration(self) -> Float[Array, "documents topics"]:
+        if self.features is None:
+            raise ValueError("this prior has no documents; use model.program(corpus)")
+        plain, vectors = self._split(self.features)
+        closeness = matmul(vectors, self.centres) - jnp.square(self.centres).sum(0) / 2
+        # A unit vector's variance along one axis is about one over the number of axes.
+        precision = len(self.centres) / max([kind for kind, _ in self.kinds].count("vector"), 1)
+        logits = matmul(plain, self.weights) + self.vector_weight * precision * closeness
+        return self.smoothing * jnp.exp(jnp.clip(logits, -20, 20))
+
+    def penalty(self) -> Float[Array, ""]:
+        return jnp.square(self.weights).sum() / (2 * self.scale**2)
+
+    def declare(
+        self, rows: int, size: int, lengths: Int[ArrayLike, " rows"] | None = None
+    ) -> Float[Array, "rows size"]:
+        concentration = super().declare(rows, size)
+        if self.has_one_topic():
+            return declare_one_topic(concentration / concentration.sum(1, keepdims=True), rows)
+        return concentration
+
+    def learn(self, counts: Table, occupied: Table) -> Self:
+        shares = counts / jnp.maximum(counts.sum(1, keepdims=True), 1e-10)
+        sums = matmul(self._split(self.features)[1].T, shares)
+        return replace(self, centres=sums / (shares.sum(0) + 1))
+
+    def has_one_topic(self) -> bool:
+        return self.one_topic is True
+
+    def topic_weights(self, sizes: Float[Array, "*rows topics"]) -> Float[Array, "*rows topics"]:
+        return self.concentration()
+
+    @property
+    def effects(self) -> dict[str, Float[np.ndarray, " topics"]]:
+        """What each level, or a number's standard deviation, adds to each topic's log weight."""
+        if not self.kinds:
+            raise ValueError("this prior is not fitted; the fitted one is model.doc_prior_")
+        labels = [
+            name + level
+            for name, (kind, levels) in zip(self.columns, self.kinds, strict=True)
+            for level in ([""] if kind == "number" else [f"={level}" for level in levels])
+        ]
+        return dict(zip(labels, np.asarray(self.weights)[1:], strict=True))
+
+    def document_vectors(self, corpus: Corpus) -> Float[np.ndarray, "documents dimensions"] | None:
+        codings = zip(self.columns, self.coded(corpus)._codings(), strict=True)
+        blocks = [encoded(n, column(corpus, n), c) for n, c in codings if c.kind == "vector"]
+        return np.hstack(blocks) if blocks else None
+
+    def for_corpus(self, corpus: Corpus, n_topics: int) -> Self:
+        prior = self.coded(corpus)
+        codings = prior._codings()
+        width = 1 + sum(coding.width for coding in codings)
+        if len(corpus) * (width + n_topics) > MAX_CELLS:
+            raise ValueError(
+                f"{len(corpus):,} documents times {width:,} features and {n_topics:,} topics is "
+                f"past the limit of {MAX_CELLS:,}"
+            )
+        named = sorted(zip(self.columns, codings, strict=True), key=lambda p: p[1].kind == "vector")
+        blocks = [encoded(name, column(corpus, name), coding) for name, coding in named]
+        features = np.hstack([np.ones((len(corpus), 1)), *blocks], dtype=np.float32)
+
+        dimensions = sum(coding.width for coding in codings if coding.kind == "vector")
+        tables = {}
+        for name, rows in {"weights": width - dimensions, "centres": dimensions}.items():
+            given, shape = getattr(self, name), (rows, n_topics)
+            tables[name] = np.zeros(shape, np.float32) if given is None else np.asarray(given)
+            if tables[name].shape != shape:
+                raise ValueError(f"{name} must have the shape {shape}, not {np.shape(given)}")
+        return replace(prior, features=features).at(tables)
+
+    def for_rows(self, documents: Int[Array, " rows"]) -> Self:
+        return replace(self, features=jnp.asarray(self.features)[documents])
+
+    def check(self, side: str, size: int) -> None:
+        if side != "doc":
+            raise ValueError("CovariatePrior is a document prior, and cannot be a word prior")
+        if not self.columns or set(self.categorical) - set(self.columns):
+            raise ValueError("columns must name at least one column, and all categorical ones")
+        for name in ("smoothing", "scale", "vector_weight"):
+            check_positive(name, getattr(self, name))
+        check_choice("one_topic", self.one_topic, (True, False, "auto"))
+        super().check(side, size)
+
+    def coded(self, corpus: Corpus) -> Self:
+        """With a coding of each column. A prior that is already fitted keeps its own."""
+        if self.kinds:
+            return self
+        codings = [coding_of(n, column(corpus, n), n in self.categorical) for n in self.columns]
+        one_topic = self.one_topic
+        if one_topic == "auto":
+            short = corpus.lengths[corpus.lengths <= SHORT_TEXT].sum() >= corpus.n_tokens / 2
+            one_topic = short and any(coding.kind == "vector" for coding in codings)
+        kinds, maps = zip(*((coding[:2], coding[2:]) for coding in codings), strict=True)
+        return replace(self, kinds=kinds, maps=maps, one_topic=bool(one_topic))
+
+    def _codings(self) -> list[Coding]:
+        return [Coding(*kind, *maps) for kind, maps in zip(self.kinds, self.maps, strict=True)]
+
+    def _split(self, features: Any) -> tuple[Any, Any]:
+        """The features that have weights, and the vectors."""
+        return features[..., : len(self.weights)], features[..., len(self.weights) :]
+
+
+def features_of(prior: Prior) -> Float[np.ndarray, "documents features"] | None:
+    return prior.features if isinstance(prior, CovariatePrior) else None
+
+
+def without_documents(prior: Prior) -> Prior:
+    """A fitted prior holds nothing of any one document."""
+    return replace(prior, features=None) if isinstance(prior, CovariatePrior) else prior

@@ -1,0 +1,159 @@
+"""The spike-and-slab word prior over a weak prior that follows the words' frequencies."""
+
+import dataclasses
+from functools import reduce
+from operator import mul
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import gammaln
+from jaxtyping import Array, Float
+
+from dstm_jax.checks import check_positive
+from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.models.priors.prior import Summary, Table, static
+from dstm_jax.models.priors.spike_slab import SHORT_TEXT, SpikeSlabPrior
+from dstm_jax.models.special import log_rising
+
+# The mean weak prior of a word. It grows with the tokens that a topic has for each word.
+LEAST_WEAK, WEAK_PER_TOKEN, MOST_WEAK = 0.25, 0.7, 0.5
+EXACT_WORDS = 64  # the exact sum over selectors costs their square
+NEWTON_STEPS = 5
+
+Rows = Float[Array, "*rows 1"]
+
+
+class FocusedPrior(SpikeSlabPrior):
+    """A topic draws on every word a little, and selects the few that it uses far more than that.
+
+    - `smoothing`: the Dirichlet weight that selection adds to a word.
+    - `weak_smoothing`: the weight of every word, as one number or one for each. By default a fit
+      makes it follow the root of the words' frequencies.
+    - `selection`: the Beta prior on a topic's rate of selection.
+    """
+
+    smoothing: float = static(3.0)
+    weak_smoothing: Any = dataclasses.field(default=None, repr=False)
+    follows_corpus: bool = dataclasses.field(default=False, repr=False, metadata={"static": True})
+
+    def summarise(self, counts: Table, occupied: Table) -> Summary:
+        """The odds that an unused word is selected, given that one more token follows."""
+        return self._odds(counts, counts.sum(-1, keepdims=True) + 1), self._weak(counts)
+
+    def pseudo_counts(self, summary: Summary, counts: Table, occupied: Table) -> Table:
+        odds, weak = summary
+        return weak + self.smoothing * _chance(odds * self._evidence(counts, weak))
+
+    def selectors(self, counts: Table, occupied: Table) -> Table:
+        odds = self._odds(counts, counts.sum(-1, keepdims=True))
+        return _chance(odds * self._evidence(counts, self._weak(counts)))
+
+    def draw_selectors(self, counts: Table, n_selected: Float[Array, " rows"], key: Array) -> Table:
+        """A Gibbs step from selectors of which there were `n_selected` in each row.
+
+        Given the rate and one more Beta variable, which stands for the Dirichlet's normaliser,
+        selectors are independent.
+        """
+        (a, b), weak, tokens = self.selection, self._weak(counts), counts.sum(-1)
+        mass = weak.sum() + self.smoothing * n_selected
+        shapes = a + n_selected, b + len(weak) - n_selected, mass, jnp.maximum(tokens, 1e-6)
+        gamma_key, cell_key = jax.random.split(key)
+        on, off, prior, seen = jax.random.loggamma(gamma_key, jnp.stack(shapes))
+        odds = jnp.exp(on - off + self.smoothing * jax.nn.log_sigmoid(prior - seen))
+        chances = _chance(odds[:, None] * self._evidence(counts, weak))
+        return jax.random.bernoulli(cell_key, chances).astype(counts.dtype)
+
+    def for_corpus(self, corpus: Corpus, n_topics: int) -> Self:
+        return self.following(corpus.counts.sum(0), corpus, n_topics)
+
+    def following(
+        self, frequencies: Float[np.ndarray, " words"], corpus: Corpus, n_topics: int
+    ) -> Self:
+        """With a weak prior for these frequencies, and for documents as long as the corpus's."""
+        if self.weak_smoothing is not None and not self.follows_corpus:
+            return self
+        # Only short texts need the floor: under it, long ones would starve the small topics.
+        floor = LEAST_WEAK * corpus.lengths[corpus.lengths <= SHORT_TEXT].sum()
+        mean = max(WEAK_PER_TOKEN * frequencies.mean() / n_topics, floor / max(corpus.n_tokens, 1))
+        mean = min(mean, MOST_WEAK) or LEAST_WEAK
+        weak = by_frequency(frequencies, mean)
+        return dataclasses.replace(self, weak_smoothing=weak, follows_corpus=True)
+
+    def check(self, side: str, size: int) -> None:
+        if side != "word":
+            raise ValueError("FocusedPrior is a word prior, and cannot be a document prior")
+        check_positive("word_smoothing", self.smoothing)
+        check_positive("word_selection", self.selection, shape=(2,))
+        if self.weak_smoothing is not None and not self.follows_corpus:
+            check_positive("weak_smoothing", self.weak_smoothing, shape=None)
+            if (shape := np.shape(self.weak_smoothing)) not in ((), (size,)):
+                raise ValueError(f"weak_smoothing must be one number or {size}, not {shape}")
+
+    def _weak(self, counts: Table) -> Float[Array, " words"]:
+        return jnp.broadcast_to(jnp.asarray(self.weak_smoothing, float), counts.shape[-1:])
+
+    def _evidence(self, counts: Table, weak: Float[Array, "..."]) -> Table:
+        """The factor by which a word's tokens raise its odds of selection."""
+        weak = jnp.maximum(weak, 1e-12)  # padding has none
+        if self.smoothing in (1, 2, 3):  # a short product, several times as fast
+            return reduce(mul, (1 + counts * (1 / (weak + i)) for i in range(int(self.smoothing))))
+        logs = log_rising(weak + counts, self.smoothing) - log_rising(weak, self.smoothing)
+        return jnp.exp(jnp.minimum(logs, 60))
+
+    def _odds(self, counts: Table, tokens: Rows) -> Float[Array, "*rows #size"]:
+        """Past a few words, the number selected is taken to be its own expectation."""
+        (a, b), slab, weak = self.selection, self.smoothing, self._weak(counts)
+        evidence, size = self._evidence(counts, weak), len(weak)
+        if size <= EXACT_WORDS:
+            on = jnp.arange(size + 1.0)
+            log_priors = gammaln(a + on) + gammaln(b + size - on)  # of one set of each size
+            return _exact_odds(evidence, log_priors - log_rising(weak.sum() + slab * on, tokens))
+
+        def odds_given(n_selected: Rows) -> Rows:
+            mass = weak.sum() + slab * n_selected
+            dilution = log_rising(mass, slab) - log_rising(mass + tokens, slab)
+            return (a + n_selected) / (b + size - n_selected) * jnp.exp(dilution)
+
+        def newton_step(_: int, n_selected: Rows) -> Rows:
+            odds, rise = jax.jvp(odds_given, (n_selected,), (jnp.ones_like(n_selected),))
+            chances = _chance(odds * evidence)
+            gap = chances.sum(-1, keepdims=True) - n_selected
+            slope = (chances * (1 - chances)).sum(-1, keepdims=True) * rise / (odds + 1e-30)
+            return jnp.clip(n_selected + gap / (1 - jnp.minimum(slope, 0.9)), 0, size)
+
+        return odds_given(jax.lax.fori_loop(0, NEWTON_STEPS, newton_step, 0 * tokens))
+
+
+def by_frequency(
+    frequencies: Float[np.ndarray, " words"], mean: float
+) -> Float[np.ndarray, " words"]:
+    """Pseudo-counts in proportion to the root of each word's frequency."""
+    roots = np.sqrt(np.maximum(frequencies, 1))
+    return (mean / roots.mean() * roots).astype(np.float32)
+
+
+def _chance(odds: Table) -> Table:
+    odds = jnp.minimum(odds, 1e30)
+    return odds / (1 + odds)
+
+
+def _exact_odds(evidence: Table, by_size: Float[Array, "*rows size+1"]) -> Table:
+    """Each cell's odds without its own evidence, where a set's log weight depends on its size.
+
+    The derivatives of the log of the sum over all sets are the chances of being on and off.
+    """
+
+    def add_cell(sums: Array, cell: tuple[Array, Array]) -> tuple[Array, None]:
+        on, off = cell
+        grown = jnp.roll(sums, 1, -1) + on[..., None]
+        return jnp.logaddexp(grown, sums + off[..., None]), None
+
+    def log_total(cells: tuple[Array, Array]) -> Float[Array, ""]:
+        empty = jnp.full_like(by_size, -1e9).at[..., 0].set(0)
+        return jax.nn.logsumexp(jax.lax.scan(add_cell, empty, cells)[0] + by_size, -1).sum()
+
+    by_cell = jnp.moveaxis(jnp.log(evidence), -1, 0)
+    on, off = jax.grad(log_total)((by_cell, 0 * by_cell))
+    return jnp.moveaxis(on / jnp.maximum(off, 1e-30), 0, -1) / evidence

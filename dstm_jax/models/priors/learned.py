@@ -1,0 +1,95 @@
+"""Priors whose parameters are learned between sweeps."""
+
+import dataclasses
+from dataclasses import KW_ONLY
+from typing import Any, Self
+
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from dstm_jax.checks import check_whole
+from dstm_jax.models.priors.prior import Prior, Table, Tree, static
+from dstm_jax.models.proximal import Lasso, Solver, fista
+
+Parameters = dict[str, Any]
+
+
+def learned(default: Any) -> Any:
+    """A field of a `LearnedPrior` that the fit learns, starting from its value."""
+    return dataclasses.field(default=default, metadata={"learned": True})
+
+
+class Report(Tree):
+    """Where learning ended, judged on the fit's last counts."""
+
+    objective: float  # minus the log probability of the counts, plus all penalties
+    kkt_residual: float  # the worst breach of the optimality conditions; 0 at a stationary point
+    nonzero_share: float  # of the weights under a lasso, or of all parameters if there is none
+
+
+class LearnedPrior(Prior):
+    """Dirichlet(`concentration()`), where the concentration depends on `learned` fields.
+
+    After each sweep, `steps` of an Optax `optimizer` lower minus the log probability of the counts
+    plus `penalty()` and the `lassos()`. With `steps=0` the parameters stay as given. The prior
+    that a fit leaves has a `report`.
+    """
+
+    _: KW_ONLY
+    optimizer: optax.GradientTransformation | None = static(None)
+    steps: int = static(10)
+    report: Report | None = None
+
+    def penalty(self) -> Float[ArrayLike, ""]:
+        """The smooth part of minus the log prior density of the parameters, up to a constant."""
+        return 0.0
+
+    def lassos(self) -> dict[str, Lasso]:
+        """The part that is not smooth, by parameter. It needs a solver from `proximal`."""
+        return {}
+
+    def whole_penalty(self) -> Float[Array, ""]:
+        rough = sum(lasso(getattr(self, name)) for name, lasso in self.lassos().items())
+        return jnp.asarray(self.penalty()) + rough
+
+    def curvature(self, cells: Table) -> Parameters | None:
+        """For `proximal.diagonal_newton`: each parameter's curvature, given that of the cells in
+        their log concentrations.
+        """
+        return None
+
+    def default_optimizer(self) -> optax.GradientTransformation:
+        return fista() if self.lassos() else optax.adam(0.1)
+
+    def solver(self) -> optax.GradientTransformation:
+        solver = self.default_optimizer() if self.optimizer is None else self.optimizer
+        if not isinstance(solver, optax.GradientTransformation):
+            raise ValueError(f"optimizer must be like optax.adam(0.1), not {solver!r}")
+        if self.lassos() and not isinstance(solver, Solver):
+            raise ValueError(
+                f"the optimizer would ignore the lasso penalty of {type(self).__name__}; "
+                "take one from dstm.proximal, such as fista()"
+            )
+        return solver
+
+    @property
+    def parameters(self) -> Parameters:
+        fields = dataclasses.fields(self)
+        return {f.name: getattr(self, f.name) for f in fields if f.metadata.get("learned")}
+
+    def at(self, parameters: Parameters) -> Self:
+        return dataclasses.replace(self, **parameters)
+
+    def declare(
+        self, rows: int, size: int, lengths: Int[ArrayLike, " rows"] | None = None
+    ) -> Float[Array, "rows size"]:
+        import numpyro
+
+        prior = self.at({name: numpyro.param(name, v) for name, v in self.parameters.items()})
+        numpyro.factor("penalty", -prior.whole_penalty())
+        return Prior.declare(prior, rows, size)
+
+    def check(self, side: str, size: int) -> None:
+        check_whole("steps", self.steps, 0)
+        self.solver()

@@ -1,0 +1,1 @@
+"""What is known from outside a corpus: word vectors, frequencies and WordNet."""
