@@ -17,12 +17,12 @@ from .models.priors.learned import LearnedPrior as LearnedPrior
 from .models.priors.learned import learned as learned
 from .models.priors.one_topic import OneTopicPrior as OneTopicPrior
 from .models.priors.prior import Prior as Prior
-from .models.priors.prior import static as static
 from .models.priors.seed_words import SeedWordsPrior as SeedWordsPrior
 from .models.priors.sparse import GroupPrior as GroupPrior
 from .models.priors.sparse import SparsePrior as SparsePrior
 from .models.priors.spike_slab import SpikeSlabPrior as SpikeSlabPrior
 from .models.priors.word_features import WordFeaturesPrior as WordFeaturesPrior
+from .models.tree import static as static
 from .resources import words as words
 from .settings import configure as configure
 from .zoo.choosing import choose_k as choose_k

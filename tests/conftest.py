@@ -1,4 +1,14 @@
+import atexit
 import os
+import shutil
+import tempfile
+
+# JAX reads these when it is imported. The workers, and any command that they run, inherit the
+# folder, so a program is compiled once.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp()
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"])
 
 import jax
 import pytest
@@ -34,8 +44,8 @@ MORE_MODELS = {
 }
 # The tests that do not apply to some models.
 EXCEPTIONS = {
-    # Only CVB0 has the two modes, and RegLDA chooses its own.
-    "test_both_modes_find_the_topics_and_keep_every_token": "btm reg-lda stc vb gibbs",
+    # Only CVB0 has lists, and RegLDA chooses its own.
+    "test_lists_of_any_length_find_the_topics_and_keep_every_token": "btm reg-lda stc vb gibbs",
     "test_only_long_documents_are_warmed_up": "mixture btm stc vb",
     # These give the prior no words that it can look up.
     "test_pipelines_and_searches_work": "learned",
@@ -61,14 +71,6 @@ def make(request):
     """Each model in turn, as a function of its settings."""
     model = (MODELS | MORE_MODELS)[request.param]
     return lambda n_topics=2, **more: model(n_topics, **{"random_state": 0} | more)
-
-
-@pytest.fixture(autouse=True, scope="session")
-def private_cache(tmp_path_factory):
-    """Keep the command's compiled programs out of the user's cache folder."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
-        yield
 
 
 @pytest.hookimpl(wrapper=True)

@@ -52,7 +52,7 @@ def test_tiny_priors_and_a_word_repeated_thousands_of_times(name):
         ("quadratic", "form", "quad"),
         ("quadratic", "strength", np.nan),
         ("quadratic", "doc_smoothing", 0),
-        ("vb", "store_responsibilities", True),
+        ("vb", "list_length", 8),
         ("vb", "word_smoothing", np.ones((3, 6))),
     ],
 )

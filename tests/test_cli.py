@@ -120,11 +120,11 @@ def test_the_stop_word_file_has_its_own_encoding():
 
 def test_flags_reach_the_model_and_the_tokeniser():
     Path("stop.txt").write_text("plum\nGear\n")
-    flags = "--seed 3 --max-topics none --doc-selection 2 5 --no-store --stop-words stop.txt"
+    flags = "--seed 3 --max-topics none --doc-selection 2 5 --list-length 6 --stop-words stop.txt"
     assert dstm_(f"fit in.csv --topics 2 --out out {flags}") == 0
     model = dstm.load("out/model.dstm")
     assert (model.seed_, model.max_topics, model.doc_selection) == (3, None, (2, 5))
-    assert not model.stored_responsibilities_
+    assert model.list_length == 6
     assert model.vocabulary_.tolist() == ["bolt", "fig", "nut", "pear"]
 
 

@@ -1,4 +1,7 @@
-"""Packing, devices and the two ways of holding responsibilities."""
+"""Packing, devices and compiling."""
+
+import subprocess
+import sys
 
 import jax
 import numpy as np
@@ -11,7 +14,9 @@ from scipy import sparse
 import dstm_jax as dstm
 from dstm_jax.evaluation import nmi
 from dstm_jax.inference.runtime.blocks import BlockShape, pack
-from dstm_jax.inference.runtime.devices import deal, make_mesh
+from dstm_jax.inference.runtime.devices import make_mesh
+from dstm_jax.inference.runtime.padding import padded_shape
+from dstm_jax.inference.runtime.stacks import shard
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +42,9 @@ def test_packing_loses_and_moves_nothing(rows, shape):
 def test_one_long_text_pads_no_other():
     short = sparse.eye_array(50_000, dtype=int)
     counts = sparse.vstack([short, np.ones((1, 50_000), int)], format="csr")
-    stacks = list(deal(make_mesh(None), counts, np.arange(50_001), 2, short=True))
+    stacks = list(shard(make_mesh(None), counts, np.arange(50_001), 2, True))
     assert sum(stack.blocks.counts.sum() for stack in stacks) == 100_000
-    assert sum(stack.blocks.counts.size for stack in stacks) < 500_000
+    assert sum(stack.blocks.counts.size for stack in stacks) < 700_000
 
 
 def test_one_device_and_two_give_the_same_model(make, mixed):
@@ -48,11 +53,11 @@ def test_one_device_and_two_give_the_same_model(make, mixed):
     np.testing.assert_allclose(one.doc_topic_, two.doc_topic_, atol=5e-3)
 
 
-@pytest.mark.parametrize("store", [True, False])
-def test_both_modes_find_the_topics_and_keep_every_token(make, mixed, store):
-    corpus, labels = mixed
-    model = make(4, store_responsibilities=store).fit(corpus)
-    assert model.stored_responsibilities_ is store
+@pytest.mark.parametrize("list_length", ["auto", pytest.param(12, marks=pytest.mark.slow)])
+def test_lists_of_any_length_find_the_topics_and_keep_every_token(make, list_length):
+    documents, labels = planted(12, 100, length=12, n_words=600)
+    corpus = dstm.Corpus.from_tokens(documents)
+    model = make(12, list_length=list_length).fit(corpus)
     assert nmi(model.doc_topic_, labels) > 0.95
     np.testing.assert_allclose(model._fitted.fit.counts.sum(0), corpus.counts.sum(0), rtol=1e-4)
 
@@ -69,12 +74,6 @@ def test_a_large_fit_on_several_devices_does_not_deadlock():
     assert model._fitted.fit.counts.sum() == pytest.approx(len(words), rel=1e-4)
 
 
-def test_responsibilities_are_stored_only_while_they_are_small(monkeypatch):
-    assert dstm.LDA(2).fit(FRUIT).stored_responsibilities_
-    monkeypatch.setattr("dstm_jax.inference.cvb0.fitting.MAX_STORED_CELLS", 100)
-    assert not dstm.LDA(2).fit(FRUIT).stored_responsibilities_
-
-
 def test_other_data_and_settings_compile_nothing_new(caplog):
     dstm.DualSparse(2, random_state=0).fit(FRUIT).transform(["plum"])
     with jax.log_compiles():
@@ -83,6 +82,68 @@ def test_other_data_and_settings_compile_nothing_new(caplog):
         assert "Compiling" not in caplog.text
         jax.jit(lambda x: x + 1)(1)
         assert "Compiling" in caplog.text
+
+
+@pytest.mark.parametrize("kind", [dstm.DualSparse, dstm.LDA, dstm.MixtureOfUnigrams])
+def test_other_numbers_of_topics_and_words_compile_nothing_new(kind, caplog):
+    def use(n_topics, n_words):
+        documents, _ = planted(n_topics, 40, length=6, n_words=n_words)
+        model = kind(n_topics, random_state=0).fit(documents)
+        return model.doc_topic_, getattr(model, "term_selectors_", None)
+
+    use(10, 300)
+    with jax.log_compiles():
+        use(13, 500)
+    assert "Compiling" not in caplog.text
+
+
+def test_new_words_in_batches_compile_nothing_new(caplog):
+    documents, _ = planted(4, 40, length=6, n_words=300)
+    model = dstm.DualSparse(4, random_state=0).fit(documents).partial_fit([["w1", "new"]])
+    n_words, n_arrays = model.n_features_in_, len(jax.live_arrays())
+    with jax.log_compiles():
+        for call in range(30):
+            model.partial_fit([["w1", f"new{call}"]])
+    assert model.n_features_in_ == n_words + 30
+    assert "Compiling" not in caplog.text
+    assert len(jax.live_arrays()) <= n_arrays
+
+
+FORKED = """
+import multiprocessing, warnings, dstm_jax as dstm
+warnings.simplefilter("ignore")
+model = dstm.LDA(2).fit(["plum pear", "bolt nut"] * 9)
+fork = multiprocessing.get_context("fork")
+child = fork.Process(target=model.transform, args=[["plum"]], daemon=True)
+child.start()
+child.join(30)
+print(child.exitcode)
+"""
+
+
+def test_a_forked_child_is_told_why_it_cannot_transform():
+    done = subprocess.run(
+        [sys.executable, "-c", FORKED], capture_output=True, text=True, check=True
+    )
+    assert done.stdout == "1\n"
+    assert 'get_context("spawn")' in done.stderr
+
+
+HUGE_TEXT = """
+import resource, numpy as np, dstm_jax as dstm
+rng = np.random.default_rng(0)
+titles = [[f"w{w}" for w in rng.integers(3000, size=6)] for _ in range(2000)]
+model = dstm.DualSparse(200, random_state=0).fit([*titles, [f"w{w}" for w in range(200_000)]])
+model.doc_topic_
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+"""
+
+
+@pytest.mark.slow
+def test_one_huge_text_takes_no_more_memory_than_its_words_do():
+    done = subprocess.run([sys.executable, "-c", HUGE_TEXT], capture_output=True, check=True)
+    table = 4 * np.prod(padded_shape(200_000, 200))
+    assert int(done.stdout) < 2**29 + 12 * table
 
 
 def test_fits_work_when_the_user_has_turned_on_float64(make):

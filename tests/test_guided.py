@@ -10,7 +10,7 @@ from scipy import optimize, stats
 
 import dstm_jax as dstm
 from dstm_jax.evaluation import nmi
-from dstm_jax.inference.learning import Learner, learning
+from dstm_jax.inference.learning.learner import Learner
 
 ENGINES = pytest.mark.parametrize("engine", ["cvb0", "gibbs"])
 
@@ -75,10 +75,10 @@ def tickets(n=600, seed=0):
     return dstm.Corpus.from_tokens(documents, columns=columns)
 
 
-@pytest.mark.parametrize(("engine", "store"), [("cvb0", True), ("cvb0", False), ("gibbs", None)])
-def test_planted_effects_are_recovered(engine, store):
+@pytest.mark.parametrize("engine", ["cvb0", "gibbs"])
+def test_planted_effects_are_recovered(engine):
     prior = dstm.CovariatePrior(["team", "age"])
-    settings = {"engine": engine, "store_responsibilities": store, "tolerance": 1e-3}
+    settings = {"engine": engine, "tolerance": 1e-3}
     model = dstm.TopicModel(2, prior, random_state=0, **settings).fit(tickets())
     order = np.argsort([words[0] for words in model.top_words(1)])
     effects = model.doc_prior_.effects
@@ -91,8 +91,11 @@ def test_with_only_an_intercept_learning_finds_the_most_likely_dirichlet():
     rng = np.random.default_rng(0)
     counts = np.array([rng.multinomial(9, shares) for shares in rng.dirichlet([0.3, 1.2], 300)])
     corpus = dstm.Corpus.from_counts(counts, columns={"none": [""] * 300})
-    prior = dstm.CovariatePrior("none", scale=1e4, steps=300).for_corpus(corpus, 2)
-    found = Learner.learn(learning(prior), counts * 1.0, np.sign(counts) * 1.0).concentration()[0]
+    prior = dstm.CovariatePrior("none", scale=1e4, steps=300)
+    prior = prior.for_columns(corpus).for_corpus(corpus, 2)
+    arrays = prior.by_document(corpus)
+    learner = Learner.of(prior).step(counts * 1.0, np.sign(counts) * 1.0, arrays)
+    found = learner.prior.given(arrays).concentration()[0]
     best = optimize.minimize(
         lambda logs: -stats.dirichlet_multinomial.logpmf(counts, np.exp(logs), 9).sum(), [0, 0]
     )

@@ -199,7 +199,10 @@ def test_tokens_that_move_together_still_sample_the_posterior(name, monkeypatch)
     """Here they collide at every step, which the Metropolis-Hastings test must make up for."""
     monkeypatch.setattr(chain, "TOKENS_PER_LANE", 0.1)
     model, docs = CASES[name][0].set_params(random_state=0), corpus([[0, 1]] * 3 + [[2, 1], [0]])
-    assert chain.begin(docs, *model.priors(), np.zeros((3, 3)))[1][0].tokens.shape == (3, 4)
+    assert chain.begin(docs, *model.priors(), np.zeros((3, 3)))[1].runs[0].steps.tokens.shape == (
+        3,
+        4,
+    )
     sampled = dstm.sample_posterior(model, docs, n_draws=20_000)
     assert_within_error(sampled, dstm.exact_posterior(model, docs))
 

@@ -34,7 +34,7 @@ def test_log_rising_is_a_sum_of_logs(power, steps):
 def test_spike_slab_sums_equal_enumeration(draws, smoothing, selection, cap, tabulated):
     draws = [cell % (cap or 5) for cell in draws]
     prior = dstm.SpikeSlabPrior(smoothing, selection=selection, max_topics=cap)
-    prior = prior.for_documents(5) if tabulated else prior
+    prior = prior.over_topics(5, 8, short=False) if tabulated else prior
     counts = jnp.bincount(jnp.array(draws), length=5).astype(float)
     occupied = jnp.sign(counts)
 

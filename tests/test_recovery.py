@@ -27,7 +27,7 @@ def simulate_and_fit(story, model, lengths):
     ("settings", "length"),
     [
         ({}, 15),
-        ({"store_responsibilities": False}, 15),
+        ({"list_length": 5}, 15),
         ({"rule": "tokens"}, 15),
         ({"doc_selection": (2, 4)}, 80),
     ],

@@ -8,14 +8,18 @@ from oracles import document_posterior, urn_probability
 from scipy import sparse
 
 import dstm_jax as dstm
+from dstm_jax.inference.cvb0.lists import Lists
 from dstm_jax.inference.cvb0.rules import rule_for
 from dstm_jax.inference.cvb0.rules.base import Memory
-from dstm_jax.inference.cvb0.sweep import update_block
-from dstm_jax.inference.cvb0.topics import Topics
+from dstm_jax.inference.cvb0.topics import FixedTopics, Topics, WordSide
 from dstm_jax.inference.runtime.blocks import BlockShape, pack
+from dstm_jax.inference.runtime.padding import padded
 from dstm_jax.models.priors.printed import PrintedPrior
 
-update = jax.jit(update_block, static_argnums=4)
+
+@jax.jit
+def fold_in(rule, topics, block):
+    return rule.update(block, topics.evidence(block), None, 100)
 
 
 def one_block(documents, n_words):
@@ -26,14 +30,14 @@ def one_block(documents, n_words):
 
 def infer(prior, words, topics):
     size = len(topics)
-    fixed = Topics.fixed(topics, np.ones(size))
-    posterior = update(rule_for(prior, size, True), fixed, one_block([words], 6), None, 100)
+    fixed = FixedTopics.of(topics, np.ones(size), 8)
+    posterior = fold_in(rule_for(prior, size, 8, True), fixed, one_block([words], 6))
     entries = np.unique(words, return_inverse=True)[1]
     return (
         np.exp(posterior.log_likelihood[0]),
-        np.asarray(posterior.responsibilities)[0, entries],
-        np.asarray(posterior.selectors[0]),
-        np.asarray(posterior.shares[0]),
+        np.asarray(posterior.responsibilities)[0, entries, :size],
+        np.asarray(posterior.selectors[0, :size]),
+        np.asarray(posterior.shares[0, :size]),
     )
 
 
@@ -74,14 +78,31 @@ def test_both_derived_rules_are_nearer_the_posterior_than_the_printed_one():
 DOCUMENTS = [[0, 0, 1], [1, 2, 3, 3, 3], [0, 2], [3]]
 
 
-def hard_state(topic_of_entry, word_prior):
-    """A block, one-hot responsibilities and the counts that go with them."""
-    block = one_block(DOCUMENTS, 4)
-    responsibilities = np.eye(3, dtype=np.float32)[np.resize(topic_of_entry, 16)][None]
-    counts = np.zeros((4, 3), np.float32)
-    np.add.at(counts, block.words[0], responsibilities[0] * np.asarray(block.counts[0])[:, None])
-    sizes = (block.sum_tokens(responsibilities)[:4] / block.lengths[:4, None]).sum(0)
-    return Topics.smoothed(word_prior, jnp.array(counts.T), sizes), block, Memory(responsibilities)
+def one_round(prior, topic_of_entry):
+    """From one-hot responsibilities and their counts, on lists of all topics in any order."""
+    block, rng = one_block(DOCUMENTS, 4), np.random.default_rng(0)
+    responsibilities = np.eye(8, dtype=np.float32)[np.resize(topic_of_entry, 16)][None]
+    counts = np.zeros((1024, 32), np.float32)
+    np.add.at(
+        counts[:, :8], block.words[0], responsibilities[0] * np.asarray(block.counts[0])[:, None]
+    )
+    sizes = padded(
+        np.asarray(block.sum_tokens(responsibilities)[:4] / block.lengths[:4, None]).sum(0), 32
+    )
+    order = rng.permuted(np.tile(np.arange(8), (16, 1)), axis=1)
+    own = np.take_along_axis(responsibilities, order[block.owners][None], -1)
+
+    @jax.jit
+    def update(rule, words):
+        topics = Topics.smoothed(words, counts, jnp.array(sizes), jnp.ones((1024, 1)))
+        lists = Lists(jnp.array(order), topics.n_topics)
+        evidence = topics.evidence(block, lists, own, rule.whole_documents)
+        found = rule.update(block, evidence, Memory(lists.topics, own), 1)
+        return lists.by_row(block).expand(found.responsibilities, 3)[0], lists.expand(
+            found.shares, 3
+        )
+
+    return update(rule_for(prior, 3, 32, True), WordSide.of(dstm.DirichletPrior(0.3), 4, 3))
 
 
 def words_probability(words, topics):
@@ -91,8 +112,7 @@ def words_probability(words, topics):
 
 def test_on_hard_assignments_the_mixture_rule_is_the_exact_conditional():
     labels = [0, 1, 0, 2]
-    state = hard_state([0, 0, 1, 1, 1, 0, 0, 2], dstm.DirichletPrior(0.3))
-    posterior = update(rule_for(dstm.OneTopicPrior(0.7), 3, True), *state, 1)
+    _, shares = one_round(dstm.OneTopicPrior(0.7), [0, 0, 1, 1, 1, 0, 0, 2])
     for document in range(4):
         joint = []
         for k in range(3):
@@ -100,14 +120,13 @@ def test_on_hard_assignments_the_mixture_rule_is_the_exact_conditional():
             by_token = np.repeat(z, [len(words) for words in DOCUMENTS])
             words = np.concatenate(DOCUMENTS)
             joint.append(urn_probability([0.7] * 3, z) * words_probability(words, by_token))
-        np.testing.assert_allclose(posterior.shares[document], joint / np.sum(joint), atol=1e-4)
+        np.testing.assert_allclose(shares[document], joint / np.sum(joint), atol=1e-4)
 
 
 def test_on_hard_assignments_lda_is_the_exact_conditional():
     topic_of_entry = [0, 1, 1, 2, 0, 0, 2, 1]
     entry_of_token = [0, 0, 1, 2, 3, 4, 4, 4, 5, 6, 7]
-    state = hard_state(topic_of_entry, dstm.DirichletPrior(0.3))
-    posterior = update(rule_for(dstm.DirichletPrior(0.7), 3, True), *state, 1)
+    responsibilities, _ = one_round(dstm.DirichletPrior(0.7), topic_of_entry)
     for token, entry in enumerate(entry_of_token):
         joint = []
         for k in range(3):
@@ -115,5 +134,5 @@ def test_on_hard_assignments_lda_is_the_exact_conditional():
             z[token] = k
             documents = [urn_probability([0.7] * 3, part) for part in np.split(z, [3, 8, 10])]
             joint.append(np.prod(documents) * words_probability(np.concatenate(DOCUMENTS), z))
-        found = posterior.responsibilities[0, entry]
+        found = responsibilities[entry]
         np.testing.assert_allclose(found, joint / np.sum(joint), atol=1e-5)

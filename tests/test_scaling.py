@@ -18,9 +18,9 @@ from dstm_jax.cli import streaming
 from dstm_jax.cli.main import main
 from dstm_jax.corpus import survey
 from dstm_jax.evaluation import nmi
-from dstm_jax.inference.cvb0 import engine as sweeper
 from dstm_jax.inference.gibbs import fitting as gibbs
-from dstm_jax.inference.runtime import checkpoint, devices, job
+from dstm_jax.inference.runtime import checkpoint, devices, job, passes
+from dstm_jax.inference.runtime.stacks import shard
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 DOCUMENTS, LABELS = planted(4, 500, length=6, n_words=300, concentration=0.1)
@@ -123,8 +123,8 @@ def die():
 
 TEAMS = dstm.Corpus.from_tokens(DOCUMENTS, columns={"team": LABELS.astype(str)})
 RESUMED = {
-    "stored": lambda **more: dstm.DualSparse(4, **more),
-    "recomputed": lambda **more: dstm.LDA(4, store_responsibilities=False, **more),
+    "sets": lambda **more: dstm.DualSparse(4, **more),
+    "lda": lambda **more: dstm.LDA(4, **more),
     "gibbs": lambda **more: dstm.LDA(4, engine="gibbs", **more),
     "paper": lambda **more: dstm.DualSparse(4, rule="paper", **more),
     "learned": lambda **more: dstm.TopicModel(
@@ -134,7 +134,7 @@ RESUMED = {
 
 
 @pytest.mark.parametrize(
-    "name", [n if n == "stored" else pytest.param(n, marks=pytest.mark.slow) for n in RESUMED]
+    "name", [n if n == "sets" else pytest.param(n, marks=pytest.mark.slow) for n in RESUMED]
 )
 def test_a_killed_fit_ends_as_it_would_have(name, tmp_path, monkeypatch):
     path, model = tmp_path / "fit.npz", RESUMED[name](max_sweeps=12, tolerance=0)
@@ -214,14 +214,12 @@ def test_ctrl_c_keeps_the_work_done(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mode", ["--store", "--no-store"])
-def test_four_devices_and_two_processes_give_the_model_of_one(tmp_path, mode):
+def test_four_devices_and_two_processes_give_the_model_of_one(tmp_path):
     def pair(stop):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             address = f"127.0.0.1:{probe.getsockname()[1]}"
         flags = (
-            mode,
             "--out",
             "two",
             "--cpu-devices",
@@ -236,7 +234,7 @@ def test_four_devices_and_two_processes_give_the_model_of_one(tmp_path, mode):
         return list(map(finished, processes))
 
     for name, n in {"one": "1", "four": "4"}.items():
-        assert finished(command(tmp_path, mode, "--out", name, "--cpu-devices", n))[2] == 0
+        assert finished(command(tmp_path, "--out", name, "--cpu-devices", n))[2] == 0
     (_, errors, status), _ = pair(signal.SIGKILL)
     assert status != 0
     assert "another process of this fit has stopped" in errors
@@ -248,38 +246,34 @@ def test_four_devices_and_two_processes_give_the_model_of_one(tmp_path, mode):
         np.testing.assert_allclose(other.topic_word_, one.topic_word_, atol=1e-4)
 
 
-def test_a_corpus_in_parts_gives_one_model_on_any_devices(monkeypatch):
-    monkeypatch.setattr(sweeper, "ENTRIES_PER_WORD", 2)
-    one, two = (
-        dstm.LDA(4, store_responsibilities=False, devices=jax.devices()[:n], random_state=0).fit(
-            TEAMS
-        )
-        for n in (1, 2)
-    )
-    assert (
-        len(sweeper.Sweeper(TEAMS.counts, one.doc_prior_, 4, False, devices.make_mesh(None)).parts)
-        > 2
-    )
-    assert nmi(one.doc_topic_, LABELS) > 0.9
-    np.testing.assert_allclose(one.topic_word_, two.topic_word_, atol=1e-4)
-    np.testing.assert_allclose(one._fitted.fit.counts.sum(0), TEAMS.counts.sum(0), rtol=1e-4)
+def test_sums_that_are_set_aside_give_the_same_model(monkeypatch):
+    corpus = dstm.Corpus.from_tokens(DOCUMENTS * 7)
+    expected = dstm.LDA(4, random_state=0).fit(corpus)
+    monkeypatch.setattr(passes, "MAX_SUMMED", 1)
+    found = dstm.LDA(4, random_state=0).fit(corpus)
+    np.testing.assert_allclose(found.topic_word_, expected.topic_word_, atol=1e-5)
+    np.testing.assert_allclose(found._fitted.fit.sizes, expected._fitted.fit.sizes, rtol=1e-4)
 
 
 @pytest.mark.slow
-def test_counts_stay_accurate_at_a_hundred_million_tokens():
-    """Every word gets ten million small additions, which one running sum in float32 would lose."""
-    rng, n = np.random.default_rng(0), 10**7
-    entries = rng.integers(1, 4, 5 * n, np.int8), np.tile(np.arange(5, dtype=np.int32), n)
+def test_long_sums_keep_their_digits():
+    """Each sum gets 12 million small additions, which one running sum in float32 would lose."""
+    n, mesh = 12 * 10**6, devices.make_mesh(jax.devices()[:1])
+    entries = np.ones(5 * n, np.int8), np.tile(np.arange(5, dtype=np.int32), n)
     counts = sparse.csr_array((*entries, np.arange(n + 1, dtype=np.int32) * 5))
-    model = dstm.LDA(3, max_sweeps=1, random_state=0).fit(dstm.Corpus(counts, None))
-    np.testing.assert_allclose(model._fitted.fit.counts.sum(0), counts.sum(0), rtol=2e-3)
+
+    def step(shared, table, block, kept):
+        return block.add_by_word(table, jax.numpy.full((*block.words.shape, 1), 0.1)), None, None
+
+    stacks = shard(mesh, counts, np.arange(n), 1, short=True)
+    table, _ = passes.run_pass(step, mesh, None, stacks, devices.zeros(mesh, 5, 1))
+    np.testing.assert_allclose(table, 0.1 * n, rtol=0.02)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("store", [True, False])
-def test_every_sweep_lowers_for_accelerators(make, store, monkeypatch):
+def test_every_sweep_lowers_for_accelerators(make, monkeypatch):
     """Products that counts enter must not fall back to an accelerator's short floats."""
-    programs, original = {}, devices.program
+    programs, original = {}, passes.program
 
     def recording(step, mesh):
         def call(*arguments):
@@ -291,10 +285,8 @@ def test_every_sweep_lowers_for_accelerators(make, store, monkeypatch):
 
         return call
 
-    monkeypatch.setattr(devices, "program", recording)
+    monkeypatch.setattr(passes, "program", recording)
     model = make()
-    if "store_responsibilities" in model.get_params() and model.engine != "vb":
-        model.set_params(store_responsibilities=store)
     model.fit([*FRUIT, *(f"{text} " * 10 for text in FRUIT)]).transform(["plum pear"])
     assert len(programs) >= 2
     for program, shapes in programs.values():
@@ -316,7 +308,7 @@ def test_the_sampler_lowers_for_accelerators(monkeypatch):
     ("counts", "settings", "message"),
     [
         (np.full((200, 1), 2**24), {}, "tokens is past the limit"),
-        (np.ones((1100, 1000)), {"n_topics": 2000, "store_responsibilities": True}, "to store"),
+        (np.ones((1100, 1000)), {"n_topics": 2000, "list_length": 2000}, "to store"),
         (sparse.eye_array(2**18, 2), {"n_topics": 2000, "engine": "gibbs"}, "Gibbs would hold"),
     ],
 )

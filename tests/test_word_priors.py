@@ -19,7 +19,7 @@ from scipy import optimize, special
 from sklearn.base import clone
 
 import dstm_jax as dstm
-from dstm_jax.inference.learning import count_loss, learning
+from dstm_jax.inference.learning.learner import Learner, count_loss
 from dstm_jax.models import proximal
 from dstm_jax.models.priors import word_features
 from dstm_jax.resources import words
@@ -51,11 +51,11 @@ def prepared(prior, shape):
 
 @jax.jit
 def learn(learner, counts):
-    return learner.learn(counts, jnp.sign(counts))
+    return learner.step(counts, jnp.sign(counts))
 
 
 def learned_on(counts, prior):
-    learner = learn(learning(prepared(prior, counts.shape)), counts)
+    learner = learn(Learner.of(prepared(prior, counts.shape)), counts)
     return learner.finished(counts, np.sign(counts))
 
 
@@ -140,7 +140,7 @@ def test_proximal_solutions_match_scipy_and_meet_the_kkt_conditions(method, grou
 
 def test_the_newton_step_never_raises_the_objective():
     prior = dstm.GroupPrior.paper(BASE, np.arange(12) // 3, total=0.01, method="newton", steps=1)
-    learner, objectives = learning(prepared(prior, COUNTS.shape)), []
+    learner, objectives = Learner.of(prepared(prior, COUNTS.shape)), []
     for _ in range(30):
         objectives.append(learner.finished(COUNTS, np.sign(COUNTS)).report.objective)
         learner = learn(learner, COUNTS)

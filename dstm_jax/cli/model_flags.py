@@ -52,7 +52,7 @@ class ModelFlags(PriorFlags):
     n_chains: Annotated[int | None, flag("Fit", "The number of Gibbs chains.", "--chains")] = None
     max_sweeps: Annotated[int | None, flag("Fit", "The most passes over the texts.")] = None
     tolerance: Annotated[float | None, flag("Fit", "Lower values fit for longer.")] = None
-    store: Annotated[bool | None, flag("Fit", "Keep responsibilities in memory.")] = None
+    list_length: Annotated[int | None, flag("Fit", "Topics in a text's update.")] = None
     cpu_devices: Annotated[int | None, flag("Fit", "The number of cores to use.")] = None
     coordinator: Annotated[str | None, flag("Hosts", "Process 0's host:port, or auto.")] = None
     n_processes: Annotated[int | None, flag("Hosts", "How many there are.", "--processes")] = None
@@ -72,8 +72,6 @@ class ModelFlags(PriorFlags):
         check_choice("--model", kind, tuple(MODELS))
         dstm.configure(**{name: settings.pop(name) for name in PROCESS if name in settings})
         settings["random_state"] = settings.pop("seed")
-        if "store" in settings:
-            settings["store_responsibilities"] = settings.pop("store")
         if self.max_topics is not None:
             named = None if self.max_topics.lower() == "none" else self.max_topics
             settings["max_topics"] = int(self.max_topics) if self.max_topics.isdecimal() else named

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
-from dstm_jax.models.priors.prior import Tree
+from dstm_jax.models.tree import Tree
 
 __all__ = ["Lasso", "Solver", "diagonal_newton", "fista", "gradient_descent", "kkt_residual"]
 

@@ -1,11 +1,21 @@
-"""Special functions that keep their digits in float32."""
+"""Array functions that keep their digits in float32, and their speed."""
 
 from functools import partial
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Int
 
 matmul = partial(jnp.matmul, precision="highest")
+
+
+def take(table: Float[Array, "ids ..."], *ids: Int[ArrayLike, "..."]) -> Float[Array, "..."]:
+    """`table[ids]`, without the checks of bounds that packing has made needless."""
+    return table.at[ids].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def widened(rows: Float[Array, "... some"], size: int) -> Float[Array, "... size"]:
+    """Padded with zeros along the last axis."""
+    return jnp.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, size - rows.shape[-1])])
 
 
 def log_rising(

@@ -3,6 +3,7 @@
 docs/file-format.md describes it. A change to what is written needs a new FORMAT_VERSION.
 """
 
+import dataclasses
 import json
 import zlib
 from collections.abc import Callable, Iterable
@@ -33,7 +34,7 @@ from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
 from dstm_jax.models.priors.word_features import WordFeaturesPrior
 from dstm_jax.zoo.fitted import Fitted
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 BUILT_IN = (
     CovariatePrior,
     DirichletPrior,
@@ -75,8 +76,7 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
         if isinstance(value, Report):
             return {"$report": vars(value)}
         if type(value) in BUILT_IN:
-            fields = {name: v for name, v in vars(value).items() if name != "optimizer"}  # is code
-            return {"$prior": type(value).__name__, **fields}
+            return {"$prior": type(value).__name__, **_fields(value)}
         if isinstance(value, Prior):
             return _signature(value)
         raise TypeError(f"cannot save a setting of type {type(value).__name__}")
@@ -86,6 +86,7 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
         "model": kind,
         "settings": settings,
         "doc_prior": fit.doc_prior,
+        "doc_values": _found_by_fit(fit.doc_prior, settings.get("doc_prior")),
         "word_prior": fit.word_prior,
         "vocabulary": fitted.vocabulary,
         "tokenizer": tokenizer and tokenizer.describe(),
@@ -95,7 +96,6 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
         "takes_new_words": fitted.takes_new_words,
         "history": fit.history,
         "converged": fit.converged,
-        "stored": fit.stored,
         "diagnostics": fit.diagnostics,
         "stability": fit.stability,
         "n_themes": fitted.n_themes,
@@ -104,6 +104,23 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
     arrays["description"] = np.frombuffer(text.encode(), np.uint8)
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
+
+
+def _fields(prior: Prior) -> dict[str, Any]:
+    """All but the optimiser, which is code, and the empty places for engines' tables."""
+    return {
+        name: value
+        for name, value in vars(prior).items()
+        if name != "optimizer" and not (name.startswith("_") and value is None)
+    }
+
+
+def _found_by_fit(fitted: Prior, setting: Prior | None) -> dict[str, Any] | None:
+    """For a user's document prior, the fields that the fit has set or learned."""
+    if type(fitted) in BUILT_IN:
+        return None
+    fields = _fields(fitted).items()
+    return {name: value for name, value in fields if value is not getattr(setting, name, None)}
 
 
 def _without_sources(setting: InformedPrior, fitted: InformedPrior) -> InformedPrior:
@@ -165,11 +182,18 @@ def _parse(
         saved["word_prior"] = settings["word_prior"] = stand_in
     if isinstance(saved["doc_prior"], dict):
         name = saved["doc_prior"]["$custom"]
-        if _signature(doc_prior) != saved["doc_prior"]:
+        if doc_prior is None or _signature(doc_prior) not in (
+            saved["doc_prior"],
+            settings.get("doc_prior"),
+        ):
             raise Unloadable(
                 f"the model has your own prior: pass doc_prior={name}(...), set as for the fit"
             )
-        saved["doc_prior"] = settings["doc_prior"] = doc_prior
+        values = _with_tuples(saved.get("doc_values") or {})
+        saved["doc_prior"], settings["doc_prior"] = (
+            dataclasses.replace(doc_prior, **values),
+            doc_prior,
+        )
     elif doc_prior is not None:
         raise Unloadable("the model's document prior is in its file: leave doc_prior out")
 

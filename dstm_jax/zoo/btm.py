@@ -49,7 +49,8 @@ class BTM(Estimator):
 
     @cached_property
     def _fold_in(self) -> Inferrer:
-        return BitermFoldIn(self._fitted.fit, int(self.window), local(make_mesh(self.devices)))
+        smoothing, mesh = self.doc_prior_.smoothing, local(make_mesh(self.devices))
+        return BitermFoldIn(self._fitted.fit, int(self.window), smoothing, mesh)
 
     def _check_settings(self) -> None:
         super()._check_settings()

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from dstm_jax.checks import check_choice, check_whole
+from dstm_jax.checks import check_choice, check_whole, is_auto
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.cvb0.fitting import fit_cvb0
 from dstm_jax.inference.cvb0.online import absorb
@@ -14,10 +14,7 @@ from dstm_jax.inference.gibbs.fitting import fit_gibbs
 from dstm_jax.inference.runtime.devices import make_mesh
 from dstm_jax.inference.runtime.job import Fit, Job
 from dstm_jax.inference.start.guides import Guides, matched
-from dstm_jax.models.priors.covariate import CovariatePrior, without_documents
-from dstm_jax.models.priors.printed import PrintedPrior
-from dstm_jax.models.priors.prior import Prior, for_vocabulary, prepared
-from dstm_jax.models.priors.seed_words import SeedWordsPrior
+from dstm_jax.models.priors.prior import Prior, arrays_of, checked, for_vocabulary, prepared
 from dstm_jax.zoo.estimator import Estimator, check_size
 from dstm_jax.zoo.fitted import Fitted
 from dstm_jax.zoo.running import naming_lost_processes
@@ -31,12 +28,13 @@ class CollapsedEstimator(Estimator):
     """A topic model made of a document prior and a word prior.
 
     - `engine`: "cvb0", or "gibbs" to run `n_chains` collapsed samplers for all `max_sweeps`.
-    - `store_responsibilities`: True for true CVB0, False to save memory, None to choose by size.
+    - `list_length`: the topics that CVB0 updates a document over in one sweep. "auto" is 8 for a
+      short document and 16 for a long one; `n_topics` is slower, and leaves none out.
     """
 
     engine: str = "cvb0"
     n_chains: int = 1
-    store_responsibilities: bool | None = None
+    list_length: int | Literal["auto"] = "auto"
 
     engines: ClassVar[tuple[str, ...]] = ("cvb0", "gibbs")
 
@@ -57,10 +55,12 @@ class CollapsedEstimator(Estimator):
         doc_prior, word_prior = self.priors()
         doc_prior = prepared(doc_prior, "doc", corpus, n_topics)
         word_prior = prepared(word_prior, "word", corpus, n_topics)
+        if len(corpus):
+            doc_prior = doc_prior.given(arrays_of(doc_prior, corpus))
         return Program(doc_prior, word_prior, n_topics, corpus.n_words, corpus.vocabulary)
 
     def partial_fit(self, X: Any, y: None = None) -> Self:
-        """Learn from a further batch; the first is fitted as by `fit`, and settles the priors.
+        """Learn from a further batch; the first is fitted as by `fit`.
 
         New words join the vocabulary, unless it was pruned or the word prior is tied to it. Results
         such as `doc_topic_` are those of the last batch that held a word.
@@ -74,14 +74,19 @@ class CollapsedEstimator(Estimator):
         if not batch.n_tokens:
             return self
         check_size(self.n_topics_, batch.n_words, batch.n_tokens)
-        doc_prior = self.doc_prior_
-        if isinstance(doc_prior, CovariatePrior):
-            doc_prior = doc_prior.for_corpus(batch, self.n_topics_)
+        budget = self.max_sweeps, self.tolerance
         with naming_lost_processes():
-            fit = absorb(fitted.fit, batch, doc_prior, make_mesh(self.devices))
-        kept = Fitted.of(fit, batch, fitted.seed).corpus
+            fit = absorb(fitted.fit, batch, make_mesh(self.devices), self._list_length, *budget)
+        new = Fitted.of(fit, batch, fitted.seed)
         return self._adopt(
-            replace(fitted, fit=fit, vocabulary=batch.vocabulary, results={}, corpus=kept)
+            replace(
+                fitted,
+                fit=fit,
+                vocabulary=batch.vocabulary,
+                results={},
+                corpus=new.corpus,
+                arrays=new.arrays,
+            )
         )
 
     @property
@@ -94,6 +99,10 @@ class CollapsedEstimator(Estimator):
         """After a fit by Gibbs: how many independent draws the averaged sweeps are worth."""
         return self._diagnostic("effective_samples")
 
+    @property
+    def _list_length(self) -> int | None:
+        return None if is_auto(self.list_length) else int(self.list_length)
+
     def _diagnostic(self, name: str) -> float:
         if (diagnostics := self._fitted.fit.diagnostics) is None:
             raise AttributeError(f"only a fit with engine='gibbs' has {name}_")
@@ -102,28 +111,25 @@ class CollapsedEstimator(Estimator):
     def _plan(self, corpus: Corpus) -> tuple[Guides, Callable[[Job], Fit]]:
         doc_prior, word_prior = self.priors()
         # The slow part of preparing these does not depend on the number of topics.
-        if isinstance(doc_prior, CovariatePrior):
-            doc_prior.check("doc", 1)
-            doc_prior = doc_prior.coded(corpus)
+        doc_prior = checked(doc_prior, "doc", None).for_columns(corpus)
         word_prior = for_vocabulary(word_prior, corpus)
 
         def solve(job: Job) -> Fit:
             documents = prepared(doc_prior, "doc", corpus, job.n_topics)
             words = word_prior.for_corpus(corpus, job.n_topics)
-            start = matched(job.start, corpus.counts, words)
+            hints = words.hints(corpus)
+            start = matched(job.start, corpus.counts, hints)
             fit = self._infer(job._replace(start=start), documents, words)
-            if isinstance(words, SeedWordsPrior):
-                fit = fit._replace(topic_names=words.topic_names(job.n_topics))
-            doc_prior_ = without_documents(fit.doc_prior)
-            return fit._replace(doc_prior=doc_prior_, stability=start.stability)
+            names = (
+                [*hints.names, *[""] * (job.n_topics - len(hints.names))] if hints.names else None
+            )
+            return fit._replace(topic_names=names, stability=start.stability)
 
         return Guides.of(corpus, doc_prior, word_prior), solve
 
     def _infer(self, job: Job, doc_prior: Prior, word_prior: Prior) -> Fit:
         if self.engine == "cvb0":
-            return fit_cvb0(job, doc_prior, word_prior, self.store_responsibilities)
-        if isinstance(doc_prior, PrintedPrior) or isinstance(word_prior, PrintedPrior):
-            raise ValueError("rule='paper' is an update of CVB0, and cannot run under Gibbs")
+            return fit_cvb0(job, doc_prior, word_prior, self._list_length)
         return fit_gibbs(job, doc_prior, word_prior, int(self.n_chains))
 
     def _can_resume(self) -> bool:
@@ -136,4 +142,7 @@ class CollapsedEstimator(Estimator):
         super()._check_settings()
         check_choice("engine", self.engine, self.engines)
         check_whole("n_chains", self.n_chains, 1)
-        check_choice("store_responsibilities", self.store_responsibilities, (True, False, None))
+        if not is_auto(self.list_length):
+            check_whole("list_length, unless 'auto',", self.list_length, 1)
+            if self.engine != "cvb0":
+                raise ValueError(f"engine={self.engine!r} has no use for list_length")

@@ -143,7 +143,7 @@ def _rules(model: Collapsed) -> dict[str, Collapsed]:
 def _n_sites(model: Collapsed) -> int:
     """The number of scalars that NumPyro samples, for the built-in priors."""
     corpus = model.corpus
-    rows = len(corpus) * isinstance(model.doc_prior, SpikeSlabPrior)
-    if model.topics is None and isinstance(model.word_prior, SpikeSlabPrior):
+    rows = len(corpus) * model.doc_prior.selects
+    if model.topics is None and model.word_prior.selects:
         rows += corpus.n_words
     return corpus.n_tokens + rows * model.n_topics

@@ -17,12 +17,12 @@ from dstm_jax.corpus.corpus import Corpus, column_names
 from dstm_jax.evaluation.completion import perplexity
 from dstm_jax.files import FilePath
 from dstm_jax.inference.cvb0.fold_in import FoldIn
-from dstm_jax.inference.cvb0.topics import Topics
 from dstm_jax.inference.runtime.checkpoint import Checkpoint
 from dstm_jax.inference.runtime.devices import agreed, make_mesh
 from dstm_jax.inference.runtime.job import Fit, Job
 from dstm_jax.inference.start.finding import Start, find_start
 from dstm_jax.inference.start.guides import Guides
+from dstm_jax.models.priors.prior import arrays_of
 from dstm_jax.zoo.archive import write_archive
 from dstm_jax.zoo.fitted import Fitted, Inferrer, main_topics
 from dstm_jax.zoo.ranking import greatest
@@ -109,7 +109,9 @@ class Estimator:
 
     def transform(self, X: Any) -> Float[np.ndarray, "documents topics"]:
         """Each document's topic shares. One with no known word gets the prior's shares."""
-        return self._fold_in.infer(self.align(X), ["doc_topic"])["doc_topic"]
+        corpus = self.align(X)
+        arrays = arrays_of(self.doc_prior_, corpus)
+        return self._fold_in.infer(corpus, arrays, ["doc_topic"])["doc_topic"]
 
     def predict(self, X: Any) -> Int[np.ndarray, " documents"]:
         """Each document's main topic, or -1 where it has no known word."""
@@ -201,7 +203,6 @@ class Estimator:
     history_ = property(lambda self: self._fitted.fit.history)
     n_sweeps_ = property(lambda self: len(self._fitted.fit.history))
     converged_ = property(lambda self: self._fitted.fit.converged)
-    stored_responsibilities_ = property(lambda self: self._fitted.fit.stored)
     text_column_ = property(lambda self: self._fitted.text_column)
     seed_ = property(lambda self: self._fitted.seed)
 
@@ -213,8 +214,7 @@ class Estimator:
 
     @cached_property
     def _fold_in(self) -> Inferrer:
-        topics = Topics.fixed(self._fitted.fit.weights, self._fitted.fit.sizes)
-        return FoldIn(self.doc_prior_, topics, make_mesh(self.devices))
+        return FoldIn.of(self._fitted.fit, make_mesh(self.devices))
 
     @property
     def _given_themes(self) -> int | None:

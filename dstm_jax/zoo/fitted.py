@@ -4,28 +4,25 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
-import jax
 import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.corpus.covariates import column
 from dstm_jax.corpus.tokenizer import Tokenizer
-from dstm_jax.inference.runtime.devices import in_float32
+from dstm_jax.inference.cvb0.topics import selectors_of
 from dstm_jax.inference.runtime.job import Fit
-from dstm_jax.models.priors.covariate import CovariatePrior
-from dstm_jax.models.priors.focused import FocusedPrior
+from dstm_jax.models.priors.prior import ByDocument, arrays_of
 
 SOURCES = {"labels": "doc_topic", "term_selectors": "occupancy"}  # what each result is made from
-
-_selectors = in_float32(jax.jit(lambda prior, *tables: prior.selectors(*tables)))
 
 
 class Inferrer(Protocol):
     """Fitted topics that can tell what documents make of them, as `FoldIn` does."""
 
-    def infer(self, corpus: Corpus, wanted: Collection[str]) -> dict[str, np.ndarray]: ...
+    def infer(
+        self, corpus: Corpus, arrays: ByDocument, wanted: Collection[str]
+    ) -> dict[str, np.ndarray]: ...
 
 
 @dataclass
@@ -41,20 +38,24 @@ class Fitted:
     corpus: Corpus | None = None
     takes_new_words: bool = False  # in `partial_fit`; pruned words must not come back
     n_themes: int | None = None  # if it was given
+    arrays: ByDocument = field(default_factory=dict)  # what the document prior read in the corpus
 
     @classmethod
     def of(cls, fit: Fit, corpus: Corpus, seed: int, ordered: bool = False) -> Self:
-        """Of the corpus, only what the results need is kept: the counts, the columns that the
+        """Of the corpus, only what the results need is kept: the counts, the arrays that the
         prior reads and, if `ordered`, the order of the tokens.
         """
-        needed = fit.doc_prior.columns if isinstance(fit.doc_prior, CovariatePrior) else ()
-        columns, order = {name: column(corpus, name) for name in needed}, corpus.order
-        kept = replace(corpus, columns=columns, tokenizer=None, order=order if ordered else None)
-        follows = isinstance(fit.word_prior, FocusedPrior) and fit.word_prior.follows_corpus
-        by_word = not follows and any(np.ndim(leaf) for leaf in jax.tree.leaves(fit.word_prior))
-        grows = not (corpus.pruned or by_word or corpus.vocabulary is None)
+        kept = replace(corpus, columns={}, tokenizer=None, order=corpus.order if ordered else None)
+        extended = fit.word_prior.extended(fit.counts.sum(0), corpus, len(fit.sizes))
         return cls(
-            fit, corpus.vocabulary, corpus.tokenizer, corpus.text_column, seed, {}, kept, grows
+            fit,
+            corpus.vocabulary,
+            corpus.tokenizer,
+            corpus.text_column,
+            seed,
+            corpus=kept,
+            takes_new_words=not (corpus.pruned or extended is None or corpus.vocabulary is None),
+            arrays=arrays_of(fit.doc_prior, corpus),
         )
 
     @property
@@ -75,12 +76,12 @@ class Fitted:
         if "occupancy" in wanted and self.in_batches:  # the corpus is only the last batch
             found["occupancy"] = -np.expm1(-self.fit.counts)
         if wanted := wanted - found.keys():
-            found |= fold_in.infer(self.corpus, wanted)
+            found |= fold_in.infer(self.corpus, self.arrays, wanted)
         if "doc_topic" in found:
             found["labels"] = main_topics(found["doc_topic"], self.corpus.counts)
         if "occupancy" in found:
-            selectors = _selectors(self.fit.word_prior, self.fit.counts, found.pop("occupancy"))
-            found["term_selectors"] = np.clip(np.asarray(selectors), 0, 1)
+            occupied = found.pop("occupancy")
+            found["term_selectors"] = selectors_of(self.fit.word_prior, self.fit.counts, occupied)
         self.results = found | self.results
 
 

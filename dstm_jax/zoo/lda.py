@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 from dstm_jax.checks import check_choice
 from dstm_jax.inference.baselines.variational import fit_variational, variational_fold_in
@@ -17,6 +18,7 @@ from dstm_jax.zoo.fitted import Inferrer
 class LDA(CollapsedEstimator):
     """Latent Dirichlet allocation. Each smoothing is one number, or one for each topic or word.
 
+    - `word_smoothing`: "auto" is 0.05, and past 10,000 words, 500 over their number.
     - `engine`: "vb" is batch variational Bayes, whose history holds the evidence lower bound.
     - `learn_doc_smoothing`: whether "vb" fits `doc_smoothing` by Newton's method, which it does
       unless this is False. The result is `doc_prior_.smoothing`, in the shape that was given.
@@ -25,7 +27,7 @@ class LDA(CollapsedEstimator):
     """
 
     doc_smoothing: float = 0.1
-    word_smoothing: float = 0.05
+    word_smoothing: float | Literal["auto"] = "auto"
     learn_doc_smoothing: bool | None = field(default=None, kw_only=True)
 
     kind = "lda"
@@ -51,5 +53,3 @@ class LDA(CollapsedEstimator):
         check_choice("learn_doc_smoothing", self.learn_doc_smoothing, (True, False, None))
         if self.learn_doc_smoothing and self.engine != "vb":
             raise ValueError("learn_doc_smoothing needs engine='vb'")
-        if self.store_responsibilities and self.engine == "vb":
-            raise ValueError("engine='vb' has no use for store_responsibilities")

@@ -70,7 +70,7 @@ class RegLDA(Estimator):
     def _solve(self, job: Job) -> Fit:
         doc_prior = prepared(DirichletPrior(self.doc_smoothing), "doc", job.corpus, job.n_topics)
         regulariser = self._regulariser(job.corpus).for_corpus(job.corpus, job.n_topics)
-        fit = fit_cvb0(job, doc_prior, regulariser, None)
+        fit = fit_cvb0(job, doc_prior, regulariser)
         return fit._replace(word_prior=DirichletPrior(self.word_smoothing))
 
     def _regulariser(self, corpus: Corpus) -> Regulariser:

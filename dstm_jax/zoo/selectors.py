@@ -1,11 +1,10 @@
-"""What a model with spike-and-slab priors can say beyond shares."""
+"""What a model whose priors select can say beyond shares."""
 
 import numpy as np
 from jaxtyping import Float
 
 from dstm_jax.checks import check_whole
 from dstm_jax.models.priors.prior import Prior
-from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
 from dstm_jax.zoo.collapsed import CollapsedEstimator
 
 
@@ -52,12 +51,12 @@ class SelectingEstimator(CollapsedEstimator):
 
     def _result_names(self) -> set[str]:
         priors = {"topic_selectors": self.doc_prior_, "term_selectors": self.word_prior_}
-        selecting = {name for name, prior in priors.items() if isinstance(prior, SpikeSlabPrior)}
+        selecting = {name for name, prior in priors.items() if prior.selects}
         return super()._result_names() | selecting
 
 
-def _selecting(prior: Prior) -> SpikeSlabPrior:
-    if not isinstance(prior, SpikeSlabPrior):
+def _selecting(prior: Prior) -> Prior:
+    if not prior.selects:
         raise AttributeError(f"{type(prior).__name__} has no selectors; SpikeSlabPrior does")
     return prior
 

@@ -6,10 +6,9 @@ from functools import cached_property
 from dstm_jax.checks import check_positive
 from dstm_jax.inference.baselines.stc import CodeRule, fit_codes
 from dstm_jax.inference.cvb0.fold_in import FoldIn
-from dstm_jax.inference.cvb0.topics import Topics
+from dstm_jax.inference.cvb0.topics import FixedTopics
 from dstm_jax.inference.runtime.devices import make_mesh
 from dstm_jax.inference.runtime.job import Fit, Job
-from dstm_jax.inference.runtime.passes import ByRule
 from dstm_jax.zoo.estimator import Estimator
 from dstm_jax.zoo.fitted import Inferrer
 
@@ -39,8 +38,8 @@ class STC(Estimator):
 
     @cached_property
     def _fold_in(self) -> Inferrer:
-        topics = Topics.fixed(self._fitted.fit.weights, self._fitted.fit.sizes)
-        return FoldIn(ByRule(self._rule()), topics, make_mesh(self.devices))
+        topics = FixedTopics.of(self._fitted.fit.weights, self._fitted.fit.sizes, self.n_topics_)
+        return FoldIn(lambda _: self._rule(), topics, make_mesh(self.devices))
 
     def _rule(self) -> CodeRule:
         return CodeRule(float(self.doc_penalty), float(self.coupling), float(self.sparsity))

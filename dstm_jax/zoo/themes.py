@@ -3,13 +3,14 @@
 import numpy as np
 from jaxtyping import Float
 
-from dstm_jax.inference.start.sample import MAX_WORDS, largest_first
+from dstm_jax.inference.start.sample import MAX_WORDS, largest_first, one_blas_thread
 from dstm_jax.inference.start.tree import Affinity, Merge, merged, merges
 
 MOST_THEMES = 20  # unless more are asked for
 GROUPINGS = {"themes", "tree"}
 
 
+@one_blas_thread()
 def grouped(
     counts: Float[np.ndarray, "topics words"], n_themes: int | None
 ) -> dict[str, np.ndarray]:

@@ -1,32 +1,35 @@
 """The biterm topic model: a mixture whose items are pairs of words that stand near each other."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 from scipy import sparse
 
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.nearby import Tokens, followers
+from dstm_jax.inference.baselines.passes import WordTable, add_up
 from dstm_jax.inference.cvb0.rules.base import TINY, Documents, Entries, normalised
-from dstm_jax.inference.cvb0.sweep import add_by_word
-from dstm_jax.inference.cvb0.topics import padded
-from dstm_jax.inference.runtime.blocks import Block, take
-from dstm_jax.inference.runtime.devices import Stack, deal, in_float32, run, share, split, zeros
+from dstm_jax.inference.runtime.blocks import Block
+from dstm_jax.inference.runtime.devices import in_float32, share
 from dstm_jax.inference.runtime.job import Fit, History, Job
-from dstm_jax.inference.runtime.passes import Passes, WordTable
+from dstm_jax.inference.runtime.padding import padded
+from dstm_jax.inference.runtime.passes import run_pass
+from dstm_jax.inference.runtime.stacks import Stack, shard
 from dstm_jax.inference.start.sample import members
 from dstm_jax.models.priors.dirichlet import DirichletPrior
 from dstm_jax.models.priors.one_topic import OneTopicPrior
+from dstm_jax.models.priors.prior import ByDocument
+from dstm_jax.models.special import take
 
 PAIRS_AT_ONCE = 2**23  # bounds memory on the host, as does the next
 CELLS_AT_ONCE = 2**24
 LONGEST_ROW = 2**10  # so that the partners of any word fit the usual block
 
 # Here a block's "document" is one word, its head, and the entries are that word's partners.
-Heads = Int[Array, " documents"]
 Sums = tuple[WordTable, Float[Array, ""]]
 
 
@@ -42,10 +45,11 @@ def biterm_step(
     shared: tuple[WordTable, Float[Array, " topics"], float, float, float],
     sums: Sums,
     block: Block,
-    heads: Heads,
-) -> tuple[Sums, Heads]:
+    _: None,
+) -> tuple[Sums, None, None]:
     """CVB0 with nothing stored: a first estimate of a biterm's topics is what is left out."""
     counts, sizes, doc_smoothing, word_smoothing, all_smoothing = shared
+    heads = block.arrays["heads"]
     firsts = take(heads, block.owners)
     repeats = (firsts == block.words)[..., None].astype(counts.dtype)
 
@@ -60,10 +64,10 @@ def biterm_step(
 
     chances = joint(normalised(joint(0.0)))
     responsibilities, (table, log_likelihood) = normalised(chances), sums
-    table = add_by_word(table, block, responsibilities)
+    table = block.add_by_word(table, responsibilities)
     table = table.at[heads].add(block.sum_tokens(responsibilities))
     chance = chances.sum(-1) / (sizes + doc_smoothing).sum()
-    return (table, log_likelihood + (block.counts * jnp.log(chance + TINY)).sum()), heads
+    return (table, log_likelihood + (block.counts * jnp.log(chance + TINY)).sum()), None, None
 
 
 @in_float32
@@ -79,47 +83,47 @@ def fit_biterms(job: Job, window: int, doc_smoothing: float, word_smoothing: flo
     tops = np.union1d(biterms.indptr, np.arange(0, biterms.nnz, LONGEST_ROW))
     heads = np.searchsorted(biterms.indptr, tops[:-1], "right") - 1
     rows = sparse.csr_array((biterms.data, biterms.indices, tops), (len(heads), corpus.n_words))
-    stacks = deal(mesh, rows, np.arange(len(heads)), n_topics, short=False)
-    passes = Passes(mesh, stacks, lambda stack: _heads(mesh, stack, heads))
+    arrays = {"heads": heads.astype(np.int32)}
+    stacks = list(shard(mesh, rows, np.arange(len(heads)), n_topics, False, arrays))
     smoothings = doc_smoothing, word_smoothing, word_smoothing * corpus.n_words
 
-    def sweep() -> float:
-        nonlocal counts
+    def sweep(counts: WordTable) -> tuple[WordTable, float]:
         shared = counts, counts.sum(0) / 2, *smoothings
-        counts, log_likelihood = passes.add_up(biterm_step, shared, counts.shape, ())
+        (counts, log_likelihood), _ = add_up(
+            biterm_step, mesh, shared, stacks, [None] * len(stacks), [counts.shape, ()]
+        )
         # The history divides by tokens, and should give the figure for each word of a biterm.
-        return float(log_likelihood) * history.n_tokens / places.sum()
+        return counts, float(log_likelihood) * history.n_tokens / places.sum()
 
-    converged = history.run("model", sweep, job.max_sweeps, job.tolerance)
+    counts, converged = history.run("model", sweep, counts, job.max_sweeps, job.tolerance)
     table = np.asarray(counts)[: corpus.n_words].T.copy()
     priors = OneTopicPrior(doc_smoothing), DirichletPrior(word_smoothing)
     tables = table, table + np.float32(word_smoothing), table.sum(1) / 2
-    return Fit(*tables, *priors, list(history), converged, False)
+    return Fit(*tables, *priors, list(history), converged)
 
 
 class BitermFoldIn:
     """A document's shares are the mean of its biterms' chances of each topic."""
 
     @in_float32
-    def __init__(self, fit: Fit, window: int, mesh: Mesh) -> None:
-        assert isinstance(fit.doc_prior, OneTopicPrior)
+    def __init__(self, fit: Fit, window: int, doc_smoothing: float, mesh: Mesh) -> None:
         self.window, self.mesh = window, mesh
-        self.prior = _unit(fit.sizes.astype(float) + fit.doc_prior.smoothing)
+        self.prior = _unit(fit.sizes.astype(float) + doc_smoothing)
         # A factor for each word changes no biterm's shares, and keeps products from underflowing.
         self.words = _unit(_unit(fit.weights.astype(float)).T).astype(np.float32)
         self.shared = share(mesh, (padded(self.words), self.prior.astype(np.float32)))
 
     @in_float32
-    def infer(self, corpus: Corpus, wanted: Collection[str]) -> dict[str, np.ndarray]:
+    def infer(
+        self, corpus: Corpus, arrays: ByDocument, wanted: Collection[str]
+    ) -> dict[str, np.ndarray]:
         n_topics, all_lengths = len(self.prior), corpus.lengths
         shares = np.empty((len(corpus), n_topics), np.float32)
         size = min(PAIRS_AT_ONCE // self.window, CELLS_AT_ONCE // n_topics)
         for rows, tokens, following in followers(corpus, self.window, size):
             lengths = all_lengths[rows]
             owners = np.repeat(np.arange(len(lengths)), lengths)
-            by_token = np.zeros((len(tokens), n_topics), np.float32)
-            for leading, found in self._by_token(tokens, following):
-                by_token[leading] = found
+            by_token = self._by_token(tokens, following)
             alone = lengths[owners] == 1
             by_token[alone] = self.prior * self.words[tokens[alone]]
             sums = members(owners, len(lengths)).tocsr() @ by_token
@@ -129,30 +133,23 @@ class BitermFoldIn:
 
     def _by_token(
         self, tokens: Tokens, following: sparse.csr_array
-    ) -> Iterator[tuple[Tokens, Float[np.ndarray, "tokens topics"]]]:
-        """The tokens that lead a biterm, and the sum of their biterms' shares."""
-        mesh, n_topics = self.mesh, len(self.prior)
-        leading = np.flatnonzero(np.diff(following.indptr))
-        for stack in deal(mesh, following, leading, n_topics, short=True):
-            slots = stack.documents
-            kept = _heads(mesh, stack, tokens), zeros(mesh, *slots.shape[1:], n_topics)
-            _, (_, found) = run(_shares_step, mesh, self.shared, None, stack, kept)
-            yield slots[slots >= 0], np.asarray(found)[slots >= 0]
+    ) -> Float[np.ndarray, "tokens topics"]:
+        """The sum of the shares of the biterms that each token leads."""
+        sums = np.zeros((len(tokens), len(self.prior)), np.float32)
+        leading, arrays = np.flatnonzero(np.diff(following.indptr)), {"heads": tokens}
+        stacks = shard(self.mesh, following, leading, len(self.prior), True, arrays)
+        run_pass(
+            _shares_step, self.mesh, self.shared, stacks, collect=partial(Stack.collect, table=sums)
+        )
+        return sums
 
 
 def _shares_step(
-    shared: tuple[WordTable, Float[Array, " topics"]],
-    _: None,
-    block: Block,
-    kept: tuple[Heads, Documents],
-) -> tuple[None, tuple[Heads, Documents]]:
-    (words, prior), heads = shared, kept[0]
-    joint = block.spread(prior * take(words, heads)) * take(words, block.words)
-    return None, (heads, block.sum_tokens(normalised(joint)))
-
-
-def _heads(mesh: Mesh, stack: Stack, words: Tokens) -> Heads:
-    return split(mesh, words[stack.documents].astype(np.int32))
+    shared: tuple[WordTable, Float[Array, " topics"]], _sums: None, block: Block, _kept: None
+) -> tuple[None, None, Documents]:
+    words, prior = shared
+    joint = block.spread(prior * take(words, block.arrays["heads"])) * take(words, block.words)
+    return None, None, block.sum_tokens(normalised(joint))
 
 
 def _unit(rows: Float[np.ndarray, "... n"]) -> Float[np.ndarray, "... n"]:

@@ -5,11 +5,14 @@ minimises  Σ_documents λ‖θ‖² + Σ_words μ - x log μ + κ‖s - θ‖²
 less the topics' smoothing times Σ log φ.
 """  # noqa: RUF002
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from dstm_jax.inference.baselines.passes import WordTable, add_up, over_documents
 from dstm_jax.inference.cvb0.rules.base import (
     Documents,
     Entries,
@@ -19,13 +22,13 @@ from dstm_jax.inference.cvb0.rules.base import (
     Rule,
     normalised,
 )
-from dstm_jax.inference.cvb0.sweep import add_by_word
-from dstm_jax.inference.cvb0.topics import padded
-from dstm_jax.inference.runtime.blocks import Block, take
-from dstm_jax.inference.runtime.devices import in_float32, jit, share
+from dstm_jax.inference.runtime.blocks import Block
+from dstm_jax.inference.runtime.compiling import jit
+from dstm_jax.inference.runtime.devices import in_float32, share
 from dstm_jax.inference.runtime.job import Fit, History, Job
-from dstm_jax.inference.runtime.passes import Passes, WordTable
+from dstm_jax.inference.runtime.padding import padded
 from dstm_jax.models.priors.dirichlet import DirichletPrior
+from dstm_jax.models.special import take
 
 FLOOR = 1e-3  # the rate of a word whose code is zero
 ROUNDS = 3  # in a sweep, which goes on from the last one's codes
@@ -104,16 +107,20 @@ class CodeRule(Rule):
 
 def coding_step(
     shared: tuple[CodeRule, WordTable], sums: Sums, block: Block, kept: Documents
-) -> tuple[Sums, Documents]:
+) -> tuple[Sums, Documents, None]:
     rule, topics = shared[0], take(shared[1], block.words)
     start = _first_nonzero(kept, rule.guess(block, topics))
     doc_codes, word_codes = rule.solve(block, topics, start, ROUNDS)
     counts, usage, objective = sums
     return (
-        add_by_word(counts, block, word_codes * topics / _rates(word_codes, topics)),
-        add_by_word(usage, _present(block), word_codes),
-        objective + rule.objective(block, topics, doc_codes, word_codes).sum(),
-    ), doc_codes
+        (
+            block.add_by_word(counts, word_codes * topics / _rates(word_codes, topics)),
+            _present(block).add_by_word(usage, word_codes),
+            objective + rule.objective(block, topics, doc_codes, word_codes).sum(),
+        ),
+        doc_codes,
+        None,
+    )
 
 
 @jit
@@ -141,29 +148,38 @@ def best_topics(
     return topics, -smoothing * jnp.where(real, jnp.log(topics), 0).sum()
 
 
+class State(NamedTuple):
+    counts: WordTable
+    topics: WordTable
+    penalty: Float[Array, ""]
+    codes: list[Array]
+
+
 @in_float32
 def fit_codes(job: Job, rule: CodeRule, smoothing: float) -> Fit:
     corpus, mesh, history = job.corpus, job.mesh, History(job)
     start = job.start.counts
-    passes = Passes.over_documents(mesh, corpus.counts, job.n_topics)
+    stacks, codes = over_documents(mesh, corpus.counts, job.n_topics)
     rule, counts, unused = share(mesh, (rule, padded(start), padded(0 * start)))
     topics, penalty = best_topics(counts, unused, smoothing, corpus.n_words)
+    state = State(counts, topics, penalty, codes)
 
-    def sweep() -> float:
-        nonlocal counts, topics, penalty
-        shapes = topics.shape, topics.shape, ()
-        counts, usage, objective = passes.add_up(coding_step, (rule, topics), *shapes)
-        score = -float(objective) - float(penalty)
+    def sweep(old: State) -> tuple[State, float]:
+        shapes = old.topics.shape, old.topics.shape, ()
+        sums, codes = add_up(coding_step, mesh, (rule, old.topics), stacks, old.codes, shapes)
+        counts, usage, objective = sums
         topics, penalty = best_topics(counts, usage, smoothing, corpus.n_words)
-        return score
+        return State(counts, topics, penalty, codes), -float(objective) - float(old.penalty)
 
-    converged = history.run("model", sweep, job.max_sweeps, job.tolerance)
-    table, weights = (np.asarray(each)[: corpus.n_words].T.copy() for each in (counts, topics))
+    state, converged = history.run("model", sweep, state, job.max_sweeps, job.tolerance)
+    table, weights = (
+        np.asarray(each)[: corpus.n_words].T.copy() for each in (state.counts, state.topics)
+    )
     if not table.any():
         raise ValueError("every code is zero, so there are no topics; lower sparsity")
     sizes = table.sum(1) * (len(corpus) / table.sum())
     priors = DirichletPrior(1.0), DirichletPrior(smoothing)
-    return Fit(table, weights, sizes, *priors, list(history), converged, False)
+    return Fit(table, weights, sizes, *priors, list(history), converged)
 
 
 def _present(block: Block) -> Block:

@@ -1,5 +1,7 @@
 """LDA by batch variational Bayes (Blei, Ng and Jordan, 2003), with Newton steps for its prior."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +10,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Float
 from scipy import special
 
+from dstm_jax.inference.baselines.passes import WordTable, add_up, over_documents
 from dstm_jax.inference.cvb0.fold_in import FoldIn
 from dstm_jax.inference.cvb0.rules.base import (
     Documents,
@@ -18,15 +21,15 @@ from dstm_jax.inference.cvb0.rules.base import (
     Rule,
     normalised,
 )
-from dstm_jax.inference.cvb0.sweep import add_by_word
-from dstm_jax.inference.cvb0.topics import Topics, padded
-from dstm_jax.inference.runtime.blocks import Block, take
-from dstm_jax.inference.runtime.devices import in_float32, jit, share
+from dstm_jax.inference.cvb0.topics import FixedTopics
+from dstm_jax.inference.runtime.blocks import Block
+from dstm_jax.inference.runtime.compiling import jit
+from dstm_jax.inference.runtime.devices import in_float32, share
 from dstm_jax.inference.runtime.job import Fit, History, Job
-from dstm_jax.inference.runtime.passes import ByRule, Passes, WordTable
+from dstm_jax.inference.runtime.padding import padded
 from dstm_jax.models.priors.dirichlet import DirichletPrior
 from dstm_jax.models.priors.prior import Prior
-from dstm_jax.models.special import log_rising
+from dstm_jax.models.special import log_rising, take
 
 ROUNDS = 5  # in a sweep, which goes on from the last one's counts, so the bound never falls
 LEAST_WEIGHT = 1e-14  # beside the largest; a product of two stays within float32
@@ -69,7 +72,7 @@ class VariationalRule(Rule):
 
 def variational_step(
     shared: tuple[VariationalRule, WordTable], sums: Sums, block: Block, kept: Documents
-) -> tuple[Sums, Documents]:
+) -> tuple[Sums, Documents, None]:
     rule, weights = shared[0], take(shared[1], block.words)
     real = block.lengths[:, None] > 0
     start = jnp.where(kept.sum(1, keepdims=True) > 0, kept, block.sum_tokens(normalised(weights)))
@@ -78,11 +81,15 @@ def variational_step(
     log_shares = digamma(dirichlet) - digamma(dirichlet.sum(1, keepdims=True))
     counts, sizes, all_log_shares, bound = sums
     return (
-        add_by_word(counts, block, posterior.responsibilities),
-        sizes + jnp.where(real, posterior.shares, 0).sum(0),
-        all_log_shares + jnp.where(real, log_shares, 0).sum(0),
-        bound + posterior.log_likelihood.sum(),
-    ), kept
+        (
+            block.add_by_word(counts, posterior.responsibilities),
+            sizes + jnp.where(real, posterior.shares, 0).sum(0),
+            all_log_shares + jnp.where(real, log_shares, 0).sum(0),
+            bound + posterior.log_likelihood.sum(),
+        ),
+        kept,
+        None,
+    )
 
 
 def word_weights(dirichlet: WordTable) -> WordTable:
@@ -127,43 +134,52 @@ def best_smoothing(
     return smoothing
 
 
+class State(NamedTuple):
+    counts: WordTable
+    weights: WordTable
+    sizes: Float[ArrayLike, " topics"]
+    smoothing: Float[np.ndarray, " #topics"]
+    doc_counts: list[Array]
+
+
 @in_float32
 def fit_variational(job: Job, doc_prior: Prior, word_prior: Prior, learn: bool) -> Fit:
     """Both priors are Dirichlets. `learn` says whether that of the documents is fitted too."""
-    assert isinstance(doc_prior, DirichletPrior)
-    assert isinstance(word_prior, DirichletPrior)
-    if np.shape(word_prior.smoothing)[:-1] not in ((), (1,), (job.n_topics,)):
+    if np.shape(word_prior.concentration())[:-1] not in ((), (1,), (job.n_topics,)):
         raise ValueError(f"word_smoothing must have one row or {job.n_topics}")
     corpus, mesh, n_topics, history = job.corpus, job.mesh, job.n_topics, History(job)
     start = job.start.counts
-    passes = Passes.over_documents(mesh, corpus.counts, n_topics)
-    pseudo_counts = np.broadcast_to(word_prior.smoothing, start.T.shape).astype(np.float32)
+    stacks, doc_counts = over_documents(mesh, corpus.counts, n_topics)
+    pseudo_counts = np.broadcast_to(word_prior.concentration(), start.T.shape).astype(np.float32)
     counts, word_smoothing = share(mesh, (padded(start), padded(pseudo_counts.T)))
-    smoothing, n_documents = np.asarray(doc_prior.smoothing, float), (~corpus.empty).sum()
-    (weights, _), sizes = _topics(counts, word_smoothing), None
+    smoothing, n_documents = np.asarray(doc_prior.concentration(), float), (~corpus.empty).sum()
+    state = State(counts, _topics(counts, word_smoothing)[0], start.sum(0), smoothing, doc_counts)
 
-    def sweep() -> float:
-        nonlocal counts, sizes, weights, smoothing
-        shared = share(mesh, VariationalRule(np.float32(smoothing))), weights
-        shapes = counts.shape, (n_topics,), (n_topics,), ()
-        counts, sizes, log_shares, bound = passes.add_up(variational_step, shared, *shapes)
-        weights, topics_bound = _topics(counts, word_smoothing)
+    def sweep(old: State) -> tuple[State, float]:
+        shared = share(mesh, VariationalRule(np.float32(old.smoothing))), old.weights
+        shapes = old.counts.shape, (n_topics,), (n_topics,), ()
+        sums, doc_counts = add_up(variational_step, mesh, shared, stacks, old.doc_counts, shapes)
+        counts, sizes, log_shares, bound = sums
+        (weights, topics_bound), smoothing = _topics(counts, word_smoothing), old.smoothing
         if learn and n_topics > 1:
             smoothing = best_smoothing(smoothing, np.asarray(log_shares, float) / n_documents)
-        return float(bound) + float(topics_bound)
+        return State(counts, weights, sizes, smoothing, doc_counts), float(bound) + float(
+            topics_bound
+        )
 
-    converged = history.run("model", sweep, job.max_sweeps, job.tolerance)
-    table = np.asarray(counts)[: corpus.n_words].T.copy()
-    priors = DirichletPrior(smoothing if smoothing.ndim else float(smoothing)), word_prior
-    tables = table, table + pseudo_counts, np.asarray(sizes)
-    return Fit(*tables, *priors, list(history), converged, False)
+    state, converged = history.run("model", sweep, state, job.max_sweeps, job.tolerance)
+    table = np.asarray(state.counts)[: corpus.n_words].T.copy()
+    if learn:
+        doc_prior = DirichletPrior(state.smoothing if smoothing.ndim else float(state.smoothing))
+    tables = table, table + pseudo_counts, np.asarray(state.sizes)
+    return Fit(*tables, doc_prior, word_prior, list(history), converged)
 
 
 @in_float32
 def variational_fold_in(fit: Fit, mesh: Mesh) -> FoldIn:
     weights = np.asarray(jit(word_weights)(padded(fit.weights.T)))
     rule = VariationalRule(np.asarray(fit.doc_prior.concentration()))
-    return FoldIn(ByRule(rule), Topics.fixed(weights.T, fit.sizes), mesh)
+    return FoldIn(lambda _: rule, FixedTopics.of(weights.T, fit.sizes, len(fit.sizes)), mesh)
 
 
 def digamma(x: Float[Array, "..."]) -> Float[Array, "..."]:

@@ -2,51 +2,71 @@
 
 import ctypes
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cache
+from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.inference.cvb0.rules import by_length, rule_for
+from dstm_jax.inference.cvb0.rules import rule_for
 from dstm_jax.inference.cvb0.rules.base import Documents, Rule, log_vacancy
-from dstm_jax.inference.cvb0.sweep import add_by_word, update_block
-from dstm_jax.inference.cvb0.topics import Topics
-from dstm_jax.inference.runtime.blocks import Block
-from dstm_jax.inference.runtime.devices import deal, in_float32, local, run, share, zeros
-from dstm_jax.models.priors.covariate import CovariatePrior
-from dstm_jax.models.priors.prior import Prior
+from dstm_jax.inference.cvb0.topics import ByWord, FixedTopics
+from dstm_jax.inference.runtime.blocks import Block, power_of_two
+from dstm_jax.inference.runtime.devices import in_float32, local, share, zeros
+from dstm_jax.inference.runtime.job import Fit
+from dstm_jax.inference.runtime.padding import padded_shape
+from dstm_jax.inference.runtime.passes import run_pass
+from dstm_jax.inference.runtime.stacks import Stack, by_length, shard
+from dstm_jax.models.priors.prior import SHORT_TEXT, ByDocument
 
 # A fixed number, since stopping when a block has settled would tie a text to its neighbours.
 ROUNDS = 20
+LEAST_PADDED = 8
 LARGE_SHARES, MAX_SHARES = 2**26, 2**31
 BY_DOCUMENT = ("doc_topic", "topic_selectors")
 
-Vacancy = Float[Array, "padded topics"] | None
-
 
 class FoldIn:
-    """Holds fitted topics on the devices, and infers what documents make of them."""
+    """Holds fitted topics on the devices, and infers what documents make of all of them."""
 
     @in_float32
-    def __init__(self, doc_prior: Prior, topics: Topics, mesh: Mesh) -> None:
-        mesh = local(mesh)  # each process may transform texts of its own
-        self.doc_prior, self.mesh, self.n_topics = doc_prior, mesh, len(topics.sizes)
-        self.topics: Topics = share(mesh, topics)
-        self.rules: dict[bool, Rule] = {}
+    def __init__(
+        self,
+        rule: Callable[[bool], Rule],
+        topics: FixedTopics,
+        mesh: Mesh,
+        short_text: int = SHORT_TEXT,
+    ) -> None:
+        """`rule` gives the update of short documents, or of long ones."""
+        self.mesh = mesh = local(mesh)  # each process may transform texts of its own
+        self.n_topics, self.short_text = int(topics.n_topics), short_text
+        self.topics: FixedTopics = share(mesh, topics)
+        self.rule = cache(lambda short: share(mesh, rule(short)))
+
+    @classmethod
+    def of(cls, fit: Fit, mesh: Mesh) -> Self:
+        prior, (n_topics, n_words) = fit.doc_prior, fit.weights.shape
+        n_padded = padded_shape(n_words, n_topics)[1]
+        if prior.rule_name(fit.counts.sum() <= prior.short_text * fit.sizes.sum()) != "sets":
+            # Over many rounds, spare topics cost more than another program does.
+            n_padded = min(n_padded, max(power_of_two(n_topics), LEAST_PADDED))
+        topics, sizes = FixedTopics.of(fit.weights, fit.sizes, n_padded), (n_topics, n_padded)
+        return cls(lambda short: rule_for(prior, *sizes, short), topics, mesh, prior.short_text)
 
     @in_float32
-    def infer(self, corpus: Corpus, wanted: Collection[str]) -> dict[str, np.ndarray]:
+    def infer(
+        self, corpus: Corpus, arrays: ByDocument, wanted: Collection[str]
+    ) -> dict[str, np.ndarray]:
         """In one pass, any of "doc_topic", "topic_selectors" and "occupancy".
 
         The last is the chance that the documents put at least one token of a word in a topic.
         """
         counts, mesh, n_topics = corpus.counts, self.mesh, self.n_topics
-        shape, features = (len(corpus), n_topics), None
-        if isinstance(self.doc_prior, CovariatePrior):
-            features = self.doc_prior.for_corpus(corpus, n_topics).features
+        shape = len(corpus), n_topics
         if len(corpus) * n_topics > MAX_SHARES:
             raise ValueError(
                 f"{len(corpus):,} documents times {n_topics:,} topics is past the limit of "
@@ -56,30 +76,33 @@ class FoldIn:
             _return_freed_memory()
         results = {name: np.empty(shape, np.float32) for name in BY_DOCUMENT if name in wanted}
         vacancy = zeros(mesh, *self.topics.weights.shape) if "occupancy" in wanted else None
-        for short, rows in by_length(counts, self.doc_prior):
-            if short not in self.rules:
-                self.rules[short] = share(mesh, rule_for(self.doc_prior, n_topics, short))
-            shared = self.rules[short], self.topics
-            for stack in deal(mesh, counts, rows, n_topics, short, features):
-                slots = stack.documents
-                kept = {name: zeros(mesh, *slots.shape[1:], n_topics) for name in BY_DOCUMENT}
-                vacancy, kept = run(fold_in_step, mesh, shared, vacancy, stack, kept)
-                for name, result in results.items():
-                    stack.collect(kept[name], result)
+
+        def collect(stack: Stack, found: dict[str, Array]) -> None:
+            for name, result in results.items():
+                stack.collect(found[name], result)
+
+        for short, rows in by_length(counts, self.short_text):
+            stacks = shard(mesh, counts, rows, len(self.topics.sizes), short, arrays)
+            shared = self.rule(short), self.topics
+            vacancy, _ = run_pass(fold_in_step, mesh, shared, stacks, vacancy, collect=collect)
         if vacancy is not None:
-            results["occupancy"] = -np.expm1(np.asarray(vacancy).sum(0)[: counts.shape[1]].T)
+            total = np.asarray(vacancy)[:, : corpus.n_words, :n_topics].sum(0)
+            results["occupancy"] = -np.expm1(total.T)
         return results
 
 
 def fold_in_step(
-    shared: tuple[Rule, Topics], vacancy: Vacancy, block: Block, _: object
-) -> tuple[Vacancy, dict[str, Documents]]:
-    responsibilities, shares, selectors, _ = update_block(*shared, block, None, ROUNDS)
+    shared: tuple[Rule, FixedTopics], vacancy: ByWord | None, block: Block, _kept: None
+) -> tuple[ByWord | None, None, dict[str, Documents]]:
+    rule, topics = shared
+    responsibilities, shares, selectors, _ = rule.update(
+        block, topics.evidence(block), None, ROUNDS
+    )
     if vacancy is not None:
-        vacancy = add_by_word(vacancy, block, log_vacancy(responsibilities))
+        vacancy = block.add_by_word(vacancy, log_vacancy(responsibilities))
     if selectors is None:
         selectors = jnp.sign(shares)
-    return vacancy, dict(zip(BY_DOCUMENT, (shares, selectors), strict=True))
+    return vacancy, None, dict(zip(BY_DOCUMENT, (shares, selectors), strict=True))
 
 
 def _return_freed_memory() -> None:

@@ -1,48 +1,43 @@
 """Fitted topics moved by a further batch of documents."""
 
-import jax
 import numpy as np
 from jax.sharding import Mesh
 
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.inference.cvb0.engine import Sweeper
-from dstm_jax.inference.cvb0.sweep import blend
-from dstm_jax.inference.cvb0.topics import padded
-from dstm_jax.inference.runtime.devices import in_float32, jit, total
-from dstm_jax.inference.runtime.job import Fit, Sweep
-from dstm_jax.models.priors.focused import FocusedPrior
-from dstm_jax.models.priors.prior import Prior
-
-FORGETTING = 0.4  # earlier counts came from worse topics; 0 would weigh all tokens alike
-LARGE_SHARE, LARGE_SWEEPS = 0.1, 3  # a batch that will move the topics far is swept again
-
-_blend = jit(blend)
+from dstm_jax.inference.cvb0.engine import CVB0
+from dstm_jax.inference.learning.learner import between, held
+from dstm_jax.inference.runtime.devices import in_float32
+from dstm_jax.inference.runtime.job import Fit, Sweep, has_settled
+from dstm_jax.inference.runtime.padding import padded
 
 
 @in_float32
-def absorb(fit: Fit, batch: Corpus, doc_prior: Prior, mesh: Mesh) -> Fit:
-    """The batch's words begin with the fit's. The priors learn nothing more."""
-    n_topics, n_words = len(fit.sizes), batch.n_words
-    old = padded(np.pad(fit.counts.T, ((0, n_words - fit.counts.shape[1]), (0, 0))))
-    word_totals = old.sum(1, keepdims=True) + padded(batch.counts.sum(0)[:, None])
-    share = batch.n_tokens / float(word_totals.sum(dtype=float))
-    if isinstance(fit.word_prior, FocusedPrior):
-        grown = fit.word_prior.following(word_totals[:n_words, 0], batch, n_topics)
-        fit = fit._replace(word_prior=grown)
+def absorb(
+    fit: Fit, batch: Corpus, mesh: Mesh, list_length: int | None, max_sweeps: int, tolerance: float
+) -> Fit:
+    """Sweep the batch as a fit would, on top of the earlier counts. Its words begin with theirs."""
+    n_topics, n_tokens = len(fit.sizes), batch.n_tokens
+    frequencies = padded(fit.counts.sum(0), batch.n_words) + batch.counts.sum(0)
+    extended = fit.word_prior.extended(frequencies, batch, n_topics)
+    # Learning would compile anew whenever the vocabulary grew.
+    word_prior = fit.word_prior if extended is None else held(extended)
 
-    sweeper, history = Sweeper(batch.counts, doc_prior, n_topics, False, mesh), list(fit.history)
-    sweeper.restart(old, fit.sizes)
-    for _ in range(LARGE_SWEEPS if share > LARGE_SHARE else 1):
-        sweeper.smooth(fit.word_prior)
-        tallies = (total(sweeper.add_up(p, sweeper.empty_tally(), False)) for p in sweeper.parts)
-        tally = jax.device_get(next(tallies))
-        for more in tallies:
-            tally = jax.tree.map(np.add, tally, jax.device_get(more))
-        history.append(Sweep("batch", float(tally.log_likelihood) / batch.n_tokens))
-        counts = np.asarray(_blend(old, share**FORGETTING, tally.counts, word_totals))
-        sweeper.restart(counts, fit.sizes + tally.sizes)
+    engine = CVB0.on(mesh, batch, fit.doc_prior, n_topics, list_length)
+    state = engine.init(fit.doc_prior, word_prior, np.zeros((0, n_topics)), earlier=fit)
+    scores: list[float] = []
+    while len(scores) < max_sweeps and not has_settled(scores, tolerance):
+        state, log_likelihood = engine.step(state)
+        scores.append(float(log_likelihood) / n_tokens)
 
-    sweeper.smooth(fit.word_prior)
-    weights, prior = jax.device_get((sweeper.topics.weights, sweeper.topics.prior))
-    tables = {"counts": counts[:n_words].T.copy(), "weights": weights[:n_words].T.copy()}
-    return fit._replace(**tables, sizes=fit.sizes + tally.sizes, word_prior=prior, history=history)
+    history = [*fit.history, Sweep("batch", scores[-1])]
+    new = engine.finish(state, word_prior, history, fit.converged)
+    # A document prior learns from this batch alone, which weighs as its share of the documents.
+    doc_prior = between(fit.doc_prior, new.doc_prior, 1 - fit.sizes.sum() / new.sizes.sum())
+    return fit._replace(
+        counts=new.counts,
+        weights=new.weights,
+        sizes=new.sizes,
+        doc_prior=doc_prior,
+        word_prior=extended or new.word_prior,
+        history=history,
+    )

@@ -1,14 +1,16 @@
-"""The block update, and how a sweep turns its results into new topics."""
+"""The programs of a sweep: the update of a block, and the new topics from all the blocks."""
 
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
+from dstm_jax.inference.cvb0.lists import Lists, carried, choose
 from dstm_jax.inference.cvb0.rules.base import (
     Documents,
+    Entries,
     Memory,
     Posterior,
     Rule,
@@ -17,133 +19,144 @@ from dstm_jax.inference.cvb0.rules.base import (
     normalised,
     occupancy,
 )
-from dstm_jax.inference.cvb0.topics import Topics
+from dstm_jax.inference.cvb0.topics import ByWord, Topics, WordSide
 from dstm_jax.inference.runtime.blocks import Block
-from dstm_jax.inference.runtime.devices import jit
-from dstm_jax.models.priors.prior import Prior, Table
+from dstm_jax.inference.runtime.compiling import computed_once, jit
 
-# Inner iterations of a token rule: with a memory to start from, and without.
-STORED_ROUNDS, RECOMPUTED_ROUNDS = 1, 3
-
-
-def update_block(
-    rule: Rule, topics: Topics, block: Block, memory: Memory | None, rounds: int
-) -> Posterior:
-    """The one update. With a memory it is true CVB0: a token does not count as its own evidence."""
-    if memory is None:
-        evidence = topics.evidence(block)
-    else:
-        evidence = topics.evidence_without(block, memory.responsibilities, rule.whole_documents)
-    return rule.update(block, evidence, memory, rounds)
+ROUNDS = 2  # of a rule that iterates within a document
+LEAST_KEPT = 0.3  # of a new responsibility, however far its update overshoots
 
 
-class Tally(NamedTuple):
-    """What a sweep adds up, on each device apart."""
+class Statistics(NamedTuple):
+    """The sufficient statistics of a sweep, on each device apart."""
 
-    counts: Float[Array, "*devices padded topics"]
+    counts: Float[Array, "*devices words topics"]
     sizes: Float[Array, "*devices topics"]
     log_likelihood: Float[Array, "*devices"]
     # The log chance that a cell is empty. Only a prior that learns needs more than an estimate.
-    vacancy: Float[Array, "*devices padded topics"] | None = None
-
-    def tables(self, n_words: int) -> tuple[Table, Table]:
-        """The counts and their occupancy, topics by words, summed over the devices."""
-        counts = self.counts.sum(0)[:n_words].T
-        expected = counts if self.vacancy is None else -self.vacancy.sum(0)[:n_words].T
-        return counts, occupancy(expected)
+    vacancy: Float[Array, "*devices words topics"] | None = None
 
 
-tables = jit(Tally.tables, static_argnums=1)
+class Pace(NamedTuple):
+    """How a sweep departs from the plain update, whose fixed points only `power` changes."""
+
+    power: Float[Array, ""]  # of the words' chances; below 1, tokens follow their documents more
+    inertia: Float[Array, ""]  # the weight of old responsibilities; below 0, updates overshoot
+
+
+def update_block(
+    rule: Rule, topics: Topics, block: Block, memory: Memory, power: Array | None = None
+) -> tuple[Memory, Posterior]:
+    """True CVB0 on new lists: no token counts as its own evidence. Gives the memory on those."""
+    old = Lists(memory.topics, topics.n_topics)
+    prior_weights = rule.prior_weights(
+        block, Lists.of_all(len(topics.sizes), topics.n_topics), topics.sizes
+    )
+    lists = choose(
+        block, topics.scores, prior_weights, old, block.sum_tokens(memory.responsibilities)
+    )
+    own = computed_once(carried(block, memory.responsibilities, old, lists))
+    memory = Memory(lists.topics, own, memory.selectors)
+    evidence = topics.evidence(block, lists, own, rule.whole_documents)._replace(power=power)
+    return memory, rule.update(block, evidence, memory, ROUNDS)
 
 
 def sweep_step(
-    shared: tuple[Rule, Topics, float], tally: Tally, block: Block, memory: Memory | None
-) -> tuple[Tally, Memory | None]:
-    """Update a block and add it to the tally. Old responsibilities keep the weight `inertia`."""
-    rule, topics, inertia = shared
-    rounds = RECOMPUTED_ROUNDS if memory is None else STORED_ROUNDS
-    responsibilities, shares, selectors, log_likelihood = update_block(
-        rule, topics, block, memory, rounds
-    )
-    if memory is not None:
-        responsibilities = damped(memory.responsibilities, responsibilities, inertia)
-        memory = Memory(responsibilities, selectors if rule.keeps_selectors else None)
-    real, vacancy = block.lengths > 0, tally.vacancy
+    shared: tuple[Rule, Topics, Pace], sums: Statistics, block: Block, memory: Memory
+) -> tuple[Statistics, Memory, None]:
+    rule, topics, pace = shared
+    (lists, old, selectors), posterior = update_block(rule, topics, block, memory, pace.power)
+    new = computed_once(posterior.responsibilities)
+    inertia = jnp.where(old.sum(-1, keepdims=True) > 0, pace.inertia, 0)
+    new = jnp.clip(damped(old, new, inertia), LEAST_KEPT * new, 1)
+
+    by_row, vacancy = block.spread(lists), sums.vacancy
     if vacancy is not None:
         # Under a rule for whole documents, the repeats of a word stand or fall together.
         trials = block._replace(counts=jnp.sign(block.counts)) if rule.whole_documents else block
-        vacancy = add_by_word(vacancy, trials, log_vacancy(responsibilities))
-    tally = Tally(
-        add_by_word(tally.counts, block, responsibilities),
-        tally.sizes + jnp.where(real[:, None], shares, 0).sum(0),
-        tally.log_likelihood + jnp.where(real, log_likelihood, 0).sum(),
+        vacancy = _add_listed(vacancy, trials, by_row, log_vacancy(new))
+    sums = Statistics(
+        _add_listed(sums.counts, block, by_row, new),
+        sums.sizes.at[lists].add(normalised(block.sum_tokens(new)), mode="promise_in_bounds"),
+        sums.log_likelihood + jnp.where(block.lengths > 0, posterior.log_likelihood, 0).sum(),
         vacancy,
     )
-    return tally, memory
+    return (
+        sums,
+        Memory(lists, new, posterior.selectors if rule.keeps_selectors else selectors),
+        None,
+    )
 
 
 def document_step(
-    shared: tuple[Rule, Topics], _: None, block: Block, kept: tuple[Memory | None, object]
-) -> tuple[None, tuple[Memory | None, list[Documents]]]:
+    shared: tuple[Rule, Topics], _: None, block: Block, memory: Memory
+) -> tuple[None, Memory, list[Documents]]:
     """Each document's counts and their occupancy; with one topic, it counts as one token."""
-    rule, memory = shared[0], kept[0]
-    found = memory or update_block(*shared, block, None, RECOMPUTED_ROUNDS)
-    counts = block.sum_tokens(found.responsibilities)
+    rule, topics = shared
+    counts = block.sum_tokens(memory.responsibilities)
     if rule.whole_documents:
-        return None, (memory, [normalised(counts)] * 2)
-    return None, (
-        memory,
-        [counts, occupancy(-block.sum_tokens(log_vacancy(found.responsibilities)))],
-    )
+        counts = occupied = normalised(counts)
+    else:
+        occupied = occupancy(-block.sum_tokens(log_vacancy(memory.responsibilities)))
+    lists = Lists(memory.topics, topics.n_topics)
+    return None, memory, [lists.expand(table, len(topics.sizes)) for table in (counts, occupied)]
 
 
-def add_by_word(
-    table: Float[Array, "padded topics"], block: Block, values: Float[Array, "width rows topics"]
-) -> Float[Array, "padded topics"]:
-    return table.at[block.words].add(
+class Known(NamedTuple):
+    """What the topics hold, whatever the documents' responsibilities are."""
+
+    word_totals: Float[Array, "words 1"]
+    earlier_sizes: Float[Array, " topics"]  # from documents of earlier batches, as the next
+    earlier_counts: ByWord | None
+
+
+class Tables(NamedTuple):
+    counts: ByWord
+    weights: ByWord
+    scores: ByWord
+
+
+class Refreshed(NamedTuple):
+    topics: Topics
+    words: WordSide
+    occupied: ByWord | None  # the chance that a cell holds a token, if the word prior learns
+    sums: Statistics  # emptied
+    log_likelihood: Float[Array, ""]
+
+
+@partial(jit, donate_argnums=(1, 3), keep_unused=True)
+def refresh(words: WordSide, sums: Statistics, known: Known, old: Tables) -> Refreshed:
+    """The topics that the next sweep reads, in the memory of the `old` ones."""
+    total = jax.tree.map(lambda leaf: leaf.sum(0), sums)
+    earlier = 0.0 if known.earlier_counts is None else known.earlier_counts
+    background = jnp.maximum(old.weights - old.counts, 0) + earlier
+    gains, spread = _off_list(total.counts, background, known.word_totals)
+    counts = gains * total.counts + spread + earlier
+    expected = counts if total.vacancy is None else spread + earlier - gains * total.vacancy
+    words = words.taught(counts, occupancy(expected))
+    topics = Topics.smoothed(words, counts, total.sizes + known.earlier_sizes, gains)
+    occupied = None if total.vacancy is None else occupancy(expected)
+    emptied = jax.tree.map(lambda leaf: 0 * leaf, sums)
+    return Refreshed(topics, words, occupied, emptied, total.log_likelihood)
+
+
+def _off_list(
+    listed: ByWord, background: ByWord, word_totals: Float[Array, "words 1"]
+) -> tuple[Float[Array, "words 1"], ByWord]:
+    """Share out what a word's tokens give to topics off their lists, by its weights there.
+
+    The part that follows the `listed` counts is a factor on them, and the rest is a table.
+    """
+    on_lists, behind = (table.sum(1, keepdims=True) for table in (listed, background))
+    rate = jnp.maximum(word_totals - on_lists, 0) / jnp.maximum(on_lists + behind, 1e-12)
+    return jnp.maximum(word_totals - rate * behind, 0) / jnp.maximum(
+        on_lists, 1e-12
+    ), rate * background
+
+
+def _add_listed(
+    table: ByWord, block: Block, topics: Int[Array, "rows listed"], values: Entries
+) -> ByWord:
+    return table.at[block.words[..., None], topics].add(
         values * block.counts[..., None], mode="promise_in_bounds", wrap_negative_indices=False
     )
-
-
-@partial(jit, static_argnums=2)
-def refresh(prior: Prior, tally: Tally, n_words: int) -> Topics:
-    """The topics that the next sweep reads."""
-    counts, occupied = tally.tables(n_words)
-    return Topics.smoothed(prior.learn(counts, occupied), counts, tally.sizes.sum(0))
-
-
-@partial(jit, static_argnums=5, donate_argnums=1)
-def nudge(
-    topics: Topics,
-    tallies: tuple[Tally, Tally],
-    kept: float,
-    word_totals: Float[Array, "padded 1"],
-    last: bool,
-    n_words: int,
-) -> tuple[Topics, Tally, Tally]:
-    """Given the tallies of a sweep so far and of its latest part: the topics that the next part
-    reads, the sweep's new tally, and an empty one. The prior learns after the `last` part.
-    """
-    assert topics.prior is not None
-    assert topics.counts is not None
-    whole, part = jax.tree.map(jnp.add, *tallies), tallies[1]
-    counts = blend(topics.counts, kept, part.counts.sum(0), word_totals)[:n_words].T
-    prior = jax.lax.cond(last, lambda p: p.learn(*whole.tables(n_words)), lambda p: p, topics.prior)
-    moved = Topics.smoothed(prior, counts, jnp.where(last, whole.sizes.sum(0), topics.sizes))
-    return moved, whole, jax.tree.map(lambda sums: 0 * sums, part)
-
-
-def blend(
-    old: Float[Array, "words topics"],
-    kept: float,
-    new: Float[Array, "words topics"],
-    word_totals: Float[Array, "words 1"],
-) -> Float[Array, "words topics"]:
-    """Only a word's shares among the topics move, so one that `new` lacks is not forgotten."""
-    return normalised(kept * old + new) * word_totals
-
-
-@jit
-def tempered(topics: Topics, power: float) -> Topics:
-    weights, totals = (jnp.exp(power * jnp.log(t)) for t in (topics.weights, topics.totals))
-    return Topics(weights, totals, topics.sizes)

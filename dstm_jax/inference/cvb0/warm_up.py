@@ -1,50 +1,59 @@
-"""Sweeps of plain LDA, which take long documents from one topic each to several."""
+"""Sweeps that take documents from the one topic that the start gives each to several."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array
 
-from dstm_jax.inference.cvb0.engine import Sweeper
-from dstm_jax.inference.cvb0.rules import mostly_long
+from dstm_jax.inference.cvb0.engine import CVB0, Counts, State
 from dstm_jax.inference.runtime.job import History, Job, Phase
-from dstm_jax.models.priors.dirichlet import DirichletPrior
+from dstm_jax.inference.start.sample import MAX_ENTRIES
 from dstm_jax.models.priors.prior import Prior
 
-SHARE = 0.1  # of the sweep budget, at most
-SWEEPS = 5  # fewer favour the start that converges faster over the one that ends better
-LEAST_SMOOTHING = 0.02
-# Without stored responsibilities: the sweeps, and the power that the words' chances are taken to.
-THAW_SWEEPS, THAW_POWER = 3, 0.68
+SWEEPS, SHARE = 10, 0.1  # and at most this share of the sweep budget
+FIRST_POWER = 0.3
+INERTIA = -0.5  # nothing is meant to settle yet, and overshooting saves sweeps
 
 
 def needs_warm_up(job: Job, doc_prior: Prior) -> bool:
-    """It knows nothing of vectors or seeds, and would soon forget what those told the start."""
-    mixes = mostly_long(job.corpus.counts, doc_prior) and not doc_prior.has_one_topic()
-    return mixes and not job.start.guided
+    """A start is near enough if it was guided, or if the texts are short and not too many."""
+    long = _mostly_long(job, doc_prior)
+    by_token = doc_prior.rule_name(short=not long) == "tokens" and not doc_prior.has_one_topic()
+    return by_token and (long or job.corpus.counts.nnz > MAX_ENTRIES) and not job.start.guided
 
 
-def warm_up(job: Job, sweeper: Sweeper, history: History) -> None:
-    """Go on from the start, which the sweeper holds."""
-    start, budget = job.start.counts, min(math.ceil(SHARE * job.max_sweeps), job.max_sweeps - 1)
-    # Smoothing lets words change topic; more than the counts can bear makes all topics alike.
-    smoothing = float(np.clip(0.3 * job.corpus.n_tokens / start.size, LEAST_SMOOTHING, 1))
+def warmed_up(engine: CVB0, history: History, doc_prior: Prior, word_prior: Prior) -> State:
+    """Anneal short texts. Try long ones with a background topic too, which annealing would melt."""
+    job = history.job
+    budget = min(SWEEPS, math.ceil(SHARE * job.max_sweeps), job.max_sweeps - 1)
 
-    def run(phase: Phase, last_sweep: int) -> None:
-        sweeper.smooth(DirichletPrior(smoothing))
-        history.run(phase, lambda: sweeper.sweep(True, THAW_POWER), last_sweep, tolerance=0)
+    def run(phase: Phase, counts: Counts, powers: Sequence[float]) -> State:
+        first = engine.init(doc_prior, word_prior, counts)
+        paces = iter([engine.pace(power, INERTIA) for power in powers])
 
-    run("warm-up", min(SWEEPS if sweeper.store else THAW_SWEEPS, budget))
-    if sweeper.store and job.n_topics > 2 and budget >= 2 * SWEEPS:
-        # Try the start with a background topic too, and go on from the more likely one.
-        score, clustered = history[-1].log_likelihood, sweeper.counts
-        sweeper.restart(_with_background(start))
-        run("trial", 2 * SWEEPS)
-        if score >= history[-1].log_likelihood:
-            sweeper.restart(clustered)
+        def step(state: State) -> tuple[State, Array]:
+            return engine.step(state._replace(pace=next(paces)))
+
+        last, _ = history.run(phase, step, first, len(history) + len(powers), tolerance=0)
+        return last._replace(pace=first.pace)
+
+    if not _mostly_long(job, doc_prior):
+        return run("warm-up", job.start.counts, np.linspace(FIRST_POWER, 1, budget).tolist())
+    plain = run("warm-up", job.start.counts, [1] * min(budget, SWEEPS // 2))
+    if budget < SWEEPS or job.n_topics <= 2:
+        return plain
+    score = history[-1].log_likelihood
+    trial = run("trial", _with_background(job.start.counts), [1] * (SWEEPS // 2))
+    return trial if history[-1].log_likelihood > score else plain
 
 
-def _with_background(start: Float[np.ndarray, "words topics"]) -> Float[np.ndarray, "words topics"]:
+def _mostly_long(job: Job, doc_prior: Prior) -> bool:
+    lengths = job.corpus.lengths
+    return bool(lengths[lengths > doc_prior.short_text].sum() > lengths.sum() / 2)
+
+
+def _with_background(start: Counts) -> Counts:
     """Merge the two most alike topics, and give the freed one what most topics have in common.
 
     Long texts share many words whatever their subject. Clusters of documents leave no topic for

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from dstm_jax.inference.cvb0.rules.base import TINY
-from dstm_jax.inference.gibbs.urns import ByToken, ByTopic, ByWord, Urn, Words
-from dstm_jax.inference.runtime.blocks import take
-from dstm_jax.models.priors.prior import Prior
+from dstm_jax.models.priors.prior import ByDocument, Prior
+from dstm_jax.models.special import take
+from dstm_jax.models.urns import ByToken, ByTopic, ByWord, Urn, Words
 
 Topics = Int[Array, " tokens"]  # -1 for padding, and for a token that has no topic yet
 
@@ -37,12 +37,13 @@ class Outcome(NamedTuple):
 
 
 def move(
-    prior: Prior, urn: Urn, counts: Counts, given: tuple[Step, Topics, Array]
+    prior: Prior, arrays: ByDocument, urn: Urn, counts: Counts, given: tuple[Step, Topics, Array]
 ) -> tuple[Counts, Outcome]:
     """Given a step, its tokens' old topics, and uniform draws."""
-    if prior.has_one_topic():
-        return _move_document(prior, urn, counts, *given)
-    return _move_tokens(prior, urn, counts, *given)
+    one_topic, documents = prior.has_one_topic(), given[0].documents
+    rows = documents[:1] if one_topic else documents
+    prior = prior.given(jax.tree.map(lambda array: array[rows], arrays))
+    return (_move_document if one_topic else _move_tokens)(prior, urn, counts, *given)
 
 
 def _move_tokens(
@@ -60,7 +61,6 @@ def _move_tokens(
     before = _Placed.of(old, words, seen)
     totals, used = counts.totals - before.members.sum(0), counts.used - before.opened
 
-    prior = prior.for_rows(step.documents)
     weights = prior.smooth(own, jnp.sign(own))
     chances = urn.chances(by_word, words, seen, totals, used)
     new = jnp.where(real, _draw(weights * chances, draws[1:]), -1)
@@ -104,7 +104,7 @@ def _move_document(
 
     earlier = jnp.arange(len(words))[:, None]
     chances = urn.chances(by_word, words, seen, totals + earlier, used + opens.cumsum(0) - opens)
-    weights = prior.for_rows(step.documents[0]).topic_weights(sizes)
+    weights = prior.topic_weights(sizes[None])[0]
     log_joint = jnp.log(weights / weights.sum()) + jnp.where(real, jnp.log(chances), 0).sum(0)
     topic = _draw(jax.nn.softmax(log_joint), draws[0])
     new, now = jnp.where(real[:, 0], topic, -1), jax.nn.one_hot(topic, n_topics)

@@ -4,76 +4,104 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dstm_jax.inference.cvb0.engine import Sweeper
-from dstm_jax.inference.cvb0.fitting import started
-from dstm_jax.inference.cvb0.rules.base import log_vacancy, normalised
-from dstm_jax.inference.cvb0.sweep import STORED_ROUNDS, update_block
-from dstm_jax.inference.cvb0.topics import Topics
+from dstm_jax.inference.cvb0.engine import CVB0, SHORT_LIST, State
+from dstm_jax.inference.cvb0.fitting import settled
+from dstm_jax.inference.cvb0.lists import Lists
+from dstm_jax.inference.cvb0.rules import rule_for
+from dstm_jax.inference.cvb0.rules.base import Memory, Posterior, Rule, log_vacancy
+from dstm_jax.inference.cvb0.sweep import update_block
+from dstm_jax.inference.cvb0.topics import FixedTopics, Topics
+from dstm_jax.inference.learning.learner import held
 from dstm_jax.inference.reference.marginals import Marginals
-from dstm_jax.inference.runtime.devices import in_float32, jit, make_mesh
+from dstm_jax.inference.runtime.blocks import Block
+from dstm_jax.inference.runtime.devices import in_float32, make_mesh
 from dstm_jax.inference.runtime.job import History, Job
+from dstm_jax.inference.runtime.passes import run_pass
+from dstm_jax.inference.runtime.stacks import Stack
 from dstm_jax.inference.start.finding import find_start
 from dstm_jax.inference.start.guides import matched
 from dstm_jax.inference.start.sample import Sample
 from dstm_jax.models.collapsed import Collapsed
-from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
 
 MAX_SWEEPS, TOLERANCE, ROUNDS = 500, 1e-6, 100
 
-_update = jit(update_block, static_argnums=4)
-
 
 @in_float32
-def approximate_posterior(model: Collapsed, seed: int) -> Marginals:
-    """Two tokens are taken as independent, unless their document has one topic."""
+def approximate_posterior(model: Collapsed, seed: int, list_length: int | None = None) -> Marginals:
+    """Two tokens are taken as independent, unless their document has one topic.
+
+    With free topics, lists hold all of them unless their length is given.
+    """
     corpus, n_topics, documents = model.corpus, model.n_topics, model.documents
-    sweeper, rounds = _converged(model, seed), ROUNDS if model.topics is not None else STORED_ROUNDS
+    mesh, length = make_mesh(jax.local_devices()[:1]), list_length or max(n_topics, SHORT_LIST)
+    engine = CVB0.on(mesh, corpus, model.doc_prior, n_topics, length)
     by_entry = np.zeros((*corpus.counts.shape, n_topics))
     shares, selectors = np.zeros((2, len(corpus), n_topics))
-    for work in sweeper.works:
-        blocks, memories = jax.device_get((work.stack.blocks, work.memory))
-        for index, rows in enumerate(work.stack.documents[0, : work.stack.filled[0]]):
-            block, memory = jax.tree.map(lambda leaf, i=index: leaf[0, i], (blocks, memories))
-            found = jax.device_get(_update(work.rule, sweeper.topics, block, memory, rounds))
-            owners, real = np.broadcast_to(rows[block.owners], block.words.shape), block.counts > 0
-            by_entry[owners[real], block.words[real]] = found.responsibilities[real]
-            shares[rows[rows >= 0]] = found.shares[rows >= 0]
-            if found.selectors is not None:
-                selectors[rows[rows >= 0]] = found.selectors[rows >= 0]
+
+    def collect(stack: Stack, found: Posterior) -> None:
+        stack.collect(found.shares, shares)
+        if found.selectors is not None:
+            stack.collect(found.selectors, selectors)
+        words, counts, owners, _ = jax.device_get(stack.blocks)
+        rows = np.take_along_axis(stack.documents, owners, -1)[:, :, None]
+        rows, real = np.broadcast_to(rows, words.shape), counts > 0
+        by_entry[rows[real], words[real]] = np.asarray(found.responsibilities)[real][:, :n_topics]
+
+    fit, topic_word = None, model.topics
+    if topic_word is not None:
+        fixed = FixedTopics.of(topic_word, np.ones(n_topics), engine.shape[1])
+        for group in engine.groups:
+            rule = rule_for(model.doc_prior, n_topics, len(fixed.sizes), group.short)
+            run_pass(_fixed_step, mesh, (rule, fixed), group.stacks, collect=collect)
+    else:
+        state = _converged(engine, model, seed)
+        for group, rule, kept in zip(engine.groups, state.rules, state.memories, strict=True):
+            run_pass(_free_step, mesh, (rule, state.topics), group.stacks, None, kept, collect)
+        fit = engine.finish(state, held(model.word_prior), [], True)
+        topic_word = fit.weights
+    topic_word = topic_word / topic_word.sum(1, keepdims=True)
 
     assignments = by_entry[documents, corpus.tokens]
     units = documents if model.doc_prior.has_one_topic() else np.arange(len(documents))
-    same_topic = np.where(units[:, None] == units, 1, assignments @ assignments.T)
-    topic_word = np.asarray(normalised(sweeper.topics.weights[: corpus.n_words].T))
     terms = None
-    if sweeper.topics.prior is not None:
+    if fit is not None and fit.word_prior.selects:
         vacancy = np.zeros((corpus.n_words, n_topics))
         np.add.at(vacancy, corpus.tokens, np.asarray(log_vacancy(assignments)))
-        terms = sweeper.topics.prior.selectors(jnp.array(sweeper.counts.T), -jnp.expm1(vacancy.T))
+        terms = np.asarray(fit.word_prior.selectors(jnp.array(fit.counts), -jnp.expm1(vacancy.T)))
     return Marginals(
-        same_topic,
+        np.where(units[:, None] == units, 1, assignments @ assignments.T),
         assignments,
         shares,
         topic_word,
         shares @ topic_word,
-        selectors if isinstance(model.doc_prior, SpikeSlabPrior) else None,
-        None if terms is None else np.asarray(terms),
+        selectors if model.doc_prior.selects else None,
+        terms,
     )
 
 
-def _converged(model: Collapsed, seed: int) -> Sweeper:
-    mesh = make_mesh(jax.local_devices()[:1])
-    if model.topics is not None:
-        sweeper = Sweeper(model.corpus.counts, model.doc_prior, model.n_topics, True, mesh)
-        sweeper.topics = Topics.fixed(model.topics, np.ones(model.n_topics))
-        return sweeper
-    rng = np.random.default_rng(seed)
-    counts, n_topics = model.corpus.counts, model.n_topics
+def _converged(engine: CVB0, model: Collapsed, seed: int) -> State:
+    rng, counts, n_topics = np.random.default_rng(seed), model.corpus.counts, model.n_topics
     start = find_start(counts, Sample.of(counts, n_topics, rng), n_topics, n_topics, rng)
-    start = matched(start, counts, model.word_prior)
-    job = Job(model.corpus, start, MAX_SWEEPS, TOLERANCE, rng, mesh, lambda _: None)
-    history = History(job)
-    sweeper = started(job, history, model.doc_prior, store=True)
-    sweeper.smooth(model.word_prior)
-    history.run("model", lambda: sweeper.sweep(warm_up=False), MAX_SWEEPS, TOLERANCE)
-    return sweeper
+    start = matched(start, counts, model.word_prior.hints(model.corpus))
+    job = Job(model.corpus, start, MAX_SWEEPS, TOLERANCE, rng, engine.mesh, lambda _: None)
+    return settled(engine, job, History(job), held(model.doc_prior), held(model.word_prior))[0]
+
+
+def _fixed_step(
+    shared: tuple[Rule, FixedTopics], _sums: None, block: Block, _kept: None
+) -> tuple[None, None, Posterior]:
+    rule, topics = shared
+    return None, None, rule.update(block, topics.evidence(block), None, ROUNDS)
+
+
+def _free_step(
+    shared: tuple[Rule, Topics], _: None, block: Block, memory: Memory
+) -> tuple[None, Memory, Posterior]:
+    """One more update, with its results in the order of the topics."""
+    rule, topics = shared
+    memory, (responsibilities, shares, selectors, score) = update_block(rule, topics, block, memory)
+    lists, size = Lists(memory.topics, topics.n_topics), len(topics.sizes)
+    if selectors is not None and not rule.keeps_selectors:
+        selectors = lists.expand(selectors, size)
+    by_entry = lists.by_row(block).expand(responsibilities, size)
+    return None, memory, Posterior(by_entry, lists.expand(shares, size), selectors, score)

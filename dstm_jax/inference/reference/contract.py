@@ -13,14 +13,14 @@ from numpyro import handlers
 from dstm_jax.checks import check_choice, check_whole
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.cvb0.rules.base import normalised
-from dstm_jax.inference.learning import Learner, learning
+from dstm_jax.inference.learning.learner import Learner
+from dstm_jax.inference.reference.engines import check_batches, check_gibbs
 from dstm_jax.inference.reference.exact.rows import Declaration, Row, row_posterior
 from dstm_jax.models.collapsed import log_sequence
 from dstm_jax.models.priors.dirichlet import DirichletPrior
 from dstm_jax.models.priors.one_topic import OneTopicPrior
 from dstm_jax.models.priors.printed import as_declared
-from dstm_jax.models.priors.prior import Prior, Table, prepared
-from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
+from dstm_jax.models.priors.prior import Prior, Table, arrays_of, prepared
 
 DOCUMENTS = ["plum pear plum", "bolt nut gear", "fig nut", "pear fig gear gear"]
 DRAWS = 4000
@@ -41,16 +41,24 @@ def check_prior(prior: Prior, side: str | None = None, docs: Any = None, n_topic
     side = side or _usual_side(prior, corpus.n_words)
     prior = as_declared(prepared(prior, side, corpus, n_topics))
     shape = (len(corpus), n_topics) if side == "doc" else (n_topics, corpus.n_words)
-    declared = Declaration(prior, *shape, corpus.lengths if side == "doc" else None)
+    arrays = arrays_of(prior, corpus) if side == "doc" else {}
+    declared = Declaration(prior.given(arrays), *shape, corpus.lengths if side == "doc" else None)
 
     _check(declared)
-    if isinstance(learner := learning(prior), Learner):
+    if prior.learns:
         with _statement("a step of learning leaves the parameters finite"):
             counts = jnp.array(_counts(declared))
-            moved = jax.jit(Learner.learn)(learner, counts, jnp.sign(counts)).prior
-            assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(moved.parameters))
+            moved = jax.jit(Learner.step)(Learner.of(prior), counts, jnp.sign(counts), arrays).prior
+            assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(moved))
         # Starting values, often zeros, can hide a mistake.
-        _check(declared._replace(prior=moved))
+        prior, declared = moved, declared._replace(prior=moved.given(arrays))
+        _check(declared)
+    if side == "doc":
+        with _statement("a document has the same prior in any batch and block of CVB0"):
+            check_batches(prior, corpus, n_topics)
+        if not prior.has_one_topic():
+            with _statement("Gibbs sampling follows the declaration"):
+                check_gibbs(declared, corpus)
 
 
 def _check(declared: Declaration) -> None:
@@ -71,7 +79,7 @@ def _check(declared: Declaration) -> None:
             gap = abs(mean - np.exp(score))
             assert gap <= 5 * error + TOLERANCE * mean, f"{mean:.4g} against {np.exp(score):.4g}"
     # A mixture has no pseudo-counts.
-    if isinstance(prior, SpikeSlabPrior) or not prior.has_one_topic():
+    if prior.selects or not prior.has_one_topic():
         _check_fast_functions(declared, counts)
 
 
@@ -84,7 +92,7 @@ def _check_fast_functions(declared: Declaration, counts: Counts) -> None:
     )
     table, prior = jnp.array(counts, jnp.float32), declared.prior
     if declared.lengths is not None:
-        prior, table = prior.for_length(True, declared.size).for_rows(jnp.array(rows)), table[rows]
+        prior = prior.over_topics(declared.size, declared.size, short=True) or prior
 
     with _statement(
         "counts plus pseudo-counts give the next token's chances under the declaration"

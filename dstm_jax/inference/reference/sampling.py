@@ -8,17 +8,16 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpyro.infer import MCMC, NUTS, DiscreteHMCGibbs
 
-from dstm_jax.inference.cvb0.rules import is_short
 from dstm_jax.inference.cvb0.rules.base import normalised
-from dstm_jax.inference.gibbs.chain import Chain, begin, sweep
+from dstm_jax.inference.gibbs.chain import Chain, Plan, begin, sweep
 from dstm_jax.inference.gibbs.diagnostics import mixing
-from dstm_jax.inference.gibbs.moves import Step
-from dstm_jax.inference.gibbs.urns import FixedUrn
+from dstm_jax.inference.gibbs.urns import HeldTopics
+from dstm_jax.inference.learning.learner import held
 from dstm_jax.inference.reference.marginals import Marginals
-from dstm_jax.inference.runtime.devices import in_float32, jit, serial_jit
+from dstm_jax.inference.runtime.compiling import jit, serial_jit
+from dstm_jax.inference.runtime.devices import in_float32
 from dstm_jax.models.collapsed import Collapsed
 from dstm_jax.models.priors.prior import Prior, Table
-from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
 
 BATCHES = 8  # of each chain's draws; their means give the standard errors
 BURN_IN = 0.25  # further sweeps before the draws, as a share of them
@@ -28,18 +27,18 @@ Draws = Int[np.ndarray, "chains draws tokens"]
 
 @in_float32
 def gibbs_draws(model: Collapsed, n_chains: int, n_draws: int, seed: int) -> Draws:
-    word_prior = model.word_prior if model.topics is None else FixedUrn(jnp.array(model.topics.T))
+    word_prior = model.word_prior if model.topics is None else HeldTopics(jnp.array(model.topics.T))
     guide = np.zeros((model.corpus.n_words, model.n_topics), np.float32)
-    chain, runs = begin(model.corpus, model.doc_prior, word_prior, guide)
+    chain, plan = begin(model.corpus, held(model.doc_prior), held(word_prior), guide)
     keys = jax.random.split(jax.random.key(seed), (n_chains, n_draws + _burn_in(n_draws)))
-    return np.asarray(_run_chains(chain, runs, keys))[:, -n_draws:]
+    return np.asarray(_run_chains(chain, plan, keys))[:, -n_draws:]
 
 
 @serial_jit
 @partial(jax.vmap, in_axes=(None, None, 0))
-def _run_chains(chain: Chain, runs: list[Step], keys: Array) -> Int[Array, "draws tokens"]:
+def _run_chains(chain: Chain, plan: Plan, keys: Array) -> Int[Array, "draws tokens"]:
     def draw(chain: Chain, key: Array) -> tuple[Chain, Array]:
-        chain, _ = sweep(chain, runs, key)
+        chain, _ = sweep(chain, plan, key)
         return chain, chain.assignments
 
     return jax.lax.scan(draw, chain, keys)[1]
@@ -94,7 +93,8 @@ def summarise(model: Collapsed, draws: Draws) -> Marginals:
 def _batch_means(
     model: Collapsed, draws: Int[Array, "draws tokens"]
 ) -> tuple[dict[str, Array], Float[Array, "draws 3"]]:
-    priors = [model.doc_prior.for_length(short, model.n_topics) for short in (True, False)]
+    prior, n_topics = model.doc_prior, model.n_topics
+    priors = [prior.over_topics(n_topics, n_topics, short) or prior for short in (True, False)]
     of_draw = partial(_of_draw, model, priors)
 
     def add(sums: dict[str, Array], topics: Array) -> tuple[dict[str, Array], Array]:
@@ -116,9 +116,9 @@ def _of_draw(
     if prior.has_one_topic():
         shares = normalised(by_document)
         shares += corpus.empty[:, None] * normalised(prior.topic_weights(shares.sum(0)))
-        selectors = shares if isinstance(prior, SpikeSlabPrior) else None
+        selectors = shares if prior.selects else None
     else:
-        choose = partial(jnp.where, is_short(corpus.lengths, prior)[:, None])
+        choose = partial(jnp.where, (corpus.lengths <= prior.short_text)[:, None])
         shares, selectors = jax.tree.map(choose, *(_row_means(p, by_document) for p in doc_priors))
     fixed = model.topics
     topic_word, terms = _row_means(model.word_prior, by_topic) if fixed is None else (fixed, None)

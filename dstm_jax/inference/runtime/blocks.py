@@ -7,6 +7,11 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy import sparse
 
+from dstm_jax.models.priors.prior import ByDocument
+from dstm_jax.models.special import take
+
+PADDING_WORDS = 512
+
 
 class Block(NamedTuple):
     """Whole documents as (word, count) entries.
@@ -18,21 +23,29 @@ class Block(NamedTuple):
     words: Int[Array, "width rows"]
     counts: Float[Array, "width rows"]
     owners: Int[Array, " rows"]
-    features: Float[Array, "documents features"] | None = None
+    arrays: ByDocument  # of the document prior
 
     @property
     def lengths(self) -> Float[Array, " documents"]:
-        return self._add_rows(self.counts.sum(0))
+        return self.add_rows(self.counts.sum(0))
 
     def sum_tokens(self, values: Float[Array, "width rows n"]) -> Float[Array, "documents n"]:
         """Sum over each document's tokens: an entry counts as often as its word occurs."""
-        return self._add_rows((self.counts[..., None] * values).sum(0))
+        return self.add_rows((self.counts[..., None] * values).sum(0))
 
     def spread(self, values: Float[Array, "documents n"]) -> Float[Array, "rows n"]:
         """Give each row its document's values."""
         return take(values, self.owners)
 
-    def _add_rows(self, values: Float[Array, "rows ..."]) -> Float[Array, "documents ..."]:
+    def add_by_word(
+        self, table: Float[Array, "words n"], values: Float[Array, "width rows n"]
+    ) -> Float[Array, "words n"]:
+        """Add each token's values to the row of its word."""
+        return table.at[self.words].add(
+            values * self.counts[..., None], mode="promise_in_bounds", wrap_negative_indices=False
+        )
+
+    def add_rows(self, values: Float[Array, "rows ..."]) -> Float[Array, "documents ..."]:
         return jax.ops.segment_sum(
             values, self.owners, len(self.owners), indices_are_sorted=True, mode="promise_in_bounds"
         )
@@ -41,11 +54,6 @@ class Block(NamedTuple):
 class BlockShape(NamedTuple):
     width: int
     rows: int
-
-
-def take(table: Float[Array, "ids n"], ids: Int[Array, "..."]) -> Float[Array, "... n"]:
-    """`table[ids]`, without the bounds checks that packing has made needless."""
-    return table.at[ids].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def power_of_two(least: float) -> int:
@@ -69,13 +77,18 @@ def pack(counts: sparse.csr_array, shape: BlockShape) -> tuple[Block, Int[np.nda
     first_row = block * shape.rows + tops[:-1] - tops[firsts[block]]
     cells = np.arange(counts.nnz) + np.repeat(first_row * shape.width - counts.indptr[:-1], entries)
 
-    def laid_out(values: np.ndarray, dtype: type) -> np.ndarray:
-        flat: np.ndarray = np.zeros(n_blocks * shape.rows * shape.width, dtype)
+    def laid_out(values: np.ndarray, padding: np.ndarray) -> np.ndarray:
+        flat = np.repeat(padding, shape.width)
         flat[cells] = values
         return flat.reshape(n_blocks, shape.rows, shape.width).swapaxes(1, 2)
 
-    opens = np.zeros(n_blocks * shape.rows, np.int32)
-    opens[first_row] = 1
+    # Padding adds only zeros, but a GPU is slow to add many to one word or one document.
+    n_rows = n_blocks * shape.rows
+    spare_words = np.arange(n_rows, dtype=np.int32) % min(counts.shape[1], PADDING_WORDS)
+    depths = np.arange(tops[-1]) - np.repeat(tops[:-1], heights)
+    opens = np.ones(n_rows, np.int32)
+    opens[np.repeat(first_row, heights) + depths] = depths == 0
     owners = opens.reshape(n_blocks, shape.rows).cumsum(1, dtype=np.int32) - 1
-    arrays = laid_out(counts.indices, np.int32), laid_out(counts.data, np.float32), owners
-    return Block._make((*arrays, None)), firsts
+    words = laid_out(counts.indices, spare_words)
+    arrays = words, laid_out(counts.data, np.zeros(n_rows, np.float32)), owners
+    return Block._make((*arrays, {})), firsts

@@ -3,18 +3,20 @@
 import math
 from collections.abc import Callable
 from threading import Event
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Float, PyTree
+from jaxtyping import ArrayLike, Float, PyTree
 
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.runtime.checkpoint import Checkpoint
+from dstm_jax.inference.runtime.devices import placed_like
 from dstm_jax.inference.start.finding import Start
 from dstm_jax.models.priors.prior import Prior
 
 Phase = Literal["trial", "warm-up", "model", "batch"]
+State = TypeVar("State")
 
 
 class Sweep(NamedTuple):
@@ -54,40 +56,47 @@ class History(list[Sweep]):
             past = job.checkpoint.claim(arrays, numbers, job.mesh.size, identity)
             self[:], self.resumed = [Sweep(*sweep) for sweep in past], bool(past)
 
-    def restore(self, like: PyTree) -> PyTree:
-        assert self.job.checkpoint is not None
-        return self.job.checkpoint.restore(like)
+    def restored(self, state: State) -> State:
+        """The checkpoint's state in place of this first one, if the fit is resumed."""
+        if not (self.resumed and self.job.checkpoint):
+            return state
+        return placed_like(state, self.job.checkpoint.restore(state))
 
     def run(
         self,
         phase: Phase,
-        sweep: Callable[[], float],
+        step: Callable[[State], tuple[State, Float[ArrayLike, ""]]],
+        state: State,
         last_sweep: int,
         tolerance: float,
-        state: Callable[[], PyTree] | None = None,
-    ) -> bool:
-        """Sweep until the history is `last_sweep` long, or has settled; say which.
+    ) -> tuple[State, bool]:
+        """Step until the history is `last_sweep` long, or has settled; say which.
 
-        `sweep` returns the log-likelihood of the whole corpus, and `state` what to checkpoint.
+        Beside the next state, `step` gives the log-likelihood of the whole corpus.
         """
         stop = self.job.stop or Event()
         # After a warm-up that was cut short, the fit would not end as it would have.
-        checkpoint = None if stop.is_set() else self.job.checkpoint
+        checkpoint = self.job.checkpoint if phase == "model" and not stop.is_set() else None
         scores = [past.log_likelihood for past in self if self.resumed and past.phase == phase]
         while len(self) < last_sweep:
-            scores.append(sweep() / self.n_tokens)
+            state, log_likelihood = step(state)
+            scores.append(float(np.asarray(log_likelihood)) / self.n_tokens)
             self.append(Sweep(phase, scores[-1]))
             self.job.report(self[-1])
             if not math.isfinite(scores[-1]):
                 raise FloatingPointError(f"sweep {len(self)} gave a value that is not finite")
-            if len(scores) >= 3 and np.ptp(scores[-3:]) < tolerance:
-                return True
+            if has_settled(scores, tolerance):
+                return state, True
             stopped = stop.is_set()
-            if state and checkpoint and len(self) < last_sweep and (stopped or checkpoint.is_due()):
-                checkpoint.save(self, state())
+            if checkpoint and len(self) < last_sweep and (stopped or checkpoint.is_due()):
+                checkpoint.save(self, state)
             if stopped:
                 break
-        return False
+        return state, False
+
+
+def has_settled(scores: list[float], tolerance: float) -> bool:
+    return len(scores) >= 3 and bool(np.ptp(scores[-3:]) < tolerance)
 
 
 class Fit(NamedTuple):
@@ -98,7 +107,6 @@ class Fit(NamedTuple):
     word_prior: Prior
     history: list[Sweep]
     converged: bool
-    stored: bool
     topic_names: list[str] | None = None
     diagnostics: dict[str, float] | None = None  # of a sampler
     stability: Float[np.ndarray, " topics"] | None = None

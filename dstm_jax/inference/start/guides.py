@@ -8,11 +8,8 @@ from scipy import sparse
 
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.start.finding import Start
-from dstm_jax.inference.start.sample import Sample
-from dstm_jax.models.priors.covariate import CovariatePrior
-from dstm_jax.models.priors.informed import InformedPrior
-from dstm_jax.models.priors.prior import Prior
-from dstm_jax.models.priors.seed_words import SeedWordsPrior
+from dstm_jax.inference.start.sample import Sample, one_blas_thread
+from dstm_jax.models.priors.prior import Hints, Prior
 
 
 class Guides(NamedTuple):
@@ -24,23 +21,19 @@ class Guides(NamedTuple):
 
     @classmethod
     def of(cls, corpus: Corpus, doc_prior: Prior, word_prior: Prior) -> Self:
-        return cls(
-            doc_prior.document_vectors(corpus) if isinstance(doc_prior, CovariatePrior) else None,
-            word_prior.word_vectors() if isinstance(word_prior, InformedPrior) else None,
-            len(word_prior.seeds) if isinstance(word_prior, SeedWordsPrior) else 0,
-        )
+        documents, words = doc_prior.hints(corpus), word_prior.hints(corpus)
+        return cls(documents.document_vectors, words.word_vectors, len(words.names))
 
     def sample(self, counts: sparse.csr_array, n_topics: int, rng: np.random.Generator) -> Sample:
         return Sample.of(counts, n_topics, rng, self.document_vectors, self.word_vectors)
 
 
-def matched(start: Start, counts: sparse.csr_array, word_prior: Prior) -> Start:
+@one_blas_thread()
+def matched(start: Start, counts: sparse.csr_array, hints: Hints) -> Start:
     """The start for a prior that has topics of its own, from seeds or from an earlier fit."""
-    if isinstance(word_prior, SeedWordsPrior):
-        return _with_seeds(start, counts, word_prior.boosts[: len(word_prior.seeds)] > 0)
-    if isinstance(word_prior, InformedPrior) and any(map(np.any, word_prior.parameters.values())):
-        return _in_order_of(start, np.asarray(word_prior.concentration()))
-    return start
+    if hints.seeds is not None:
+        return _with_seeds(start, counts, hints.seeds)
+    return start if hints.topics is None else _in_order_of(start, hints.topics)
 
 
 def _with_seeds(

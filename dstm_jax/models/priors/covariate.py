@@ -13,9 +13,9 @@ from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.covariates import Coding, coding_of, column, encoded
 from dstm_jax.models.priors.learned import LearnedPrior, learned
 from dstm_jax.models.priors.one_topic import declare_one_topic
-from dstm_jax.models.priors.prior import Prior, Table, static
-from dstm_jax.models.priors.spike_slab import SHORT_TEXT
+from dstm_jax.models.priors.prior import SHORT_TEXT, ByDocument, Hints, Table
 from dstm_jax.models.special import matmul
+from dstm_jax.models.tree import static
 
 MAX_CELLS = 2**28  # documents times (features + topics)
 
@@ -102,24 +102,22 @@ class CovariatePrior(LearnedPrior):
         ]
         return dict(zip(labels, np.asarray(self.weights)[1:], strict=True))
 
-    def document_vectors(self, corpus: Corpus) -> Float[np.ndarray, "documents dimensions"] | None:
-        codings = zip(self.columns, self.coded(corpus)._codings(), strict=True)
+    def hints(self, corpus: Corpus) -> Hints:
+        codings = zip(self.columns, self._codings(), strict=True)
         blocks = [encoded(n, column(corpus, n), c) for n, c in codings if c.kind == "vector"]
-        return np.hstack(blocks) if blocks else None
+        return Hints(document_vectors=np.hstack(blocks) if blocks else None)
+
+    def by_document(self, corpus: Corpus) -> ByDocument:
+        self._check_size(corpus, np.shape(self.weights)[1])
+        named = zip(self.columns, self._codings(), strict=True)
+        vectors_last = sorted(named, key=lambda pair: pair[1].kind == "vector")
+        blocks = [encoded(name, column(corpus, name), coding) for name, coding in vectors_last]
+        return {"features": np.hstack([np.ones((len(corpus), 1)), *blocks], dtype=np.float32)}
 
     def for_corpus(self, corpus: Corpus, n_topics: int) -> Self:
-        prior = self.coded(corpus)
-        codings = prior._codings()
+        self._check_size(corpus, n_topics)
+        codings = self._codings()
         width = 1 + sum(coding.width for coding in codings)
-        if len(corpus) * (width + n_topics) > MAX_CELLS:
-            raise ValueError(
-                f"{len(corpus):,} documents times {width:,} features and {n_topics:,} topics is "
-                f"past the limit of {MAX_CELLS:,}"
-            )
-        named = sorted(zip(self.columns, codings, strict=True), key=lambda p: p[1].kind == "vector")
-        blocks = [encoded(name, column(corpus, name), coding) for name, coding in named]
-        features = np.hstack([np.ones((len(corpus), 1)), *blocks], dtype=np.float32)
-
         dimensions = sum(coding.width for coding in codings if coding.kind == "vector")
         tables = {}
         for name, rows in {"weights": width - dimensions, "centres": dimensions}.items():
@@ -127,10 +125,7 @@ class CovariatePrior(LearnedPrior):
             tables[name] = np.zeros(shape, np.float32) if given is None else np.asarray(given)
             if tables[name].shape != shape:
                 raise ValueError(f"{name} must have the shape {shape}, not {np.shape(given)}")
-        return replace(prior, features=features).at(tables)
-
-    def for_rows(self, documents: Int[Array, " rows"]) -> Self:
-        return replace(self, features=jnp.asarray(self.features)[documents])
+        return self.at(tables)
 
     def check(self, side: str, size: int) -> None:
         if side != "doc":
@@ -142,10 +137,11 @@ class CovariatePrior(LearnedPrior):
         check_choice("one_topic", self.one_topic, (True, False, "auto"))
         super().check(side, size)
 
-    def coded(self, corpus: Corpus) -> Self:
+    def for_columns(self, corpus: Corpus) -> Self:
         """With a coding of each column. A prior that is already fitted keeps its own."""
         if self.kinds:
             return self
+        self.check("doc", 1)
         codings = [coding_of(n, column(corpus, n), n in self.categorical) for n in self.columns]
         one_topic = self.one_topic
         if one_topic == "auto":
@@ -154,18 +150,17 @@ class CovariatePrior(LearnedPrior):
         kinds, maps = zip(*((coding[:2], coding[2:]) for coding in codings), strict=True)
         return replace(self, kinds=kinds, maps=maps, one_topic=bool(one_topic))
 
+    def _check_size(self, corpus: Corpus, n_topics: int) -> None:
+        width = 1 + sum(coding.width for coding in self._codings())
+        if len(corpus) * (width + n_topics) > MAX_CELLS:
+            raise ValueError(
+                f"{len(corpus):,} documents times {width:,} features and {n_topics:,} topics is "
+                f"past the limit of {MAX_CELLS:,}"
+            )
+
     def _codings(self) -> list[Coding]:
         return [Coding(*kind, *maps) for kind, maps in zip(self.kinds, self.maps, strict=True)]
 
     def _split(self, features: Any) -> tuple[Any, Any]:
         """The features that have weights, and the vectors."""
         return features[..., : len(self.weights)], features[..., len(self.weights) :]
-
-
-def features_of(prior: Prior) -> Float[np.ndarray, "documents features"] | None:
-    return prior.features if isinstance(prior, CovariatePrior) else None
-
-
-def without_documents(prior: Prior) -> Prior:
-    """A fitted prior holds nothing of any one document."""
-    return replace(prior, features=None) if isinstance(prior, CovariatePrior) else prior

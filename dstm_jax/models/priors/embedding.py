@@ -13,7 +13,7 @@ from dstm_jax.checks import check_positive, check_whole
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.models.priors.informed import LEAST, InformedPrior, check_from_zero
 from dstm_jax.models.priors.learned import Parameters, learned
-from dstm_jax.models.priors.prior import static
+from dstm_jax.models.tree import static
 from dstm_jax.resources import words
 from dstm_jax.resources.word_vectors import DEFAULT_MODEL, DIMENSIONS
 

@@ -13,9 +13,11 @@ from jaxtyping import Array, Float
 
 from dstm_jax.checks import check_positive
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.models.priors.prior import Summary, Table, static
-from dstm_jax.models.priors.spike_slab import SHORT_TEXT, SpikeSlabPrior
-from dstm_jax.models.special import log_rising
+from dstm_jax.models.priors.prior import SHORT_TEXT, Summary, Table
+from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
+from dstm_jax.models.special import log_rising, widened
+from dstm_jax.models.tree import static
+from dstm_jax.models.urns import ByTopic, DirichletUrn, Urn
 
 # The mean weak prior of a word. It grows with the tokens that a topic has for each word.
 LEAST_WEAK, WEAK_PER_TOKEN, MOST_WEAK = 0.25, 0.7, 0.5
@@ -37,6 +39,7 @@ class FocusedPrior(SpikeSlabPrior):
     smoothing: float = static(3.0)
     weak_smoothing: Any = dataclasses.field(default=None, repr=False)
     follows_corpus: bool = dataclasses.field(default=False, repr=False, metadata={"static": True})
+    _few_words: bool | None = dataclasses.field(default=None, repr=False, metadata={"static": True})
 
     def summarise(self, counts: Table, occupied: Table) -> Summary:
         """The odds that an unused word is selected, given that one more token follows."""
@@ -50,25 +53,39 @@ class FocusedPrior(SpikeSlabPrior):
         odds = self._odds(counts, counts.sum(-1, keepdims=True))
         return _chance(odds * self._evidence(counts, self._weak(counts)))
 
-    def draw_selectors(self, counts: Table, n_selected: Float[Array, " rows"], key: Array) -> Table:
-        """A Gibbs step from selectors of which there were `n_selected` in each row.
+    def urn(self, counts: Table, drawn: ByTopic, key: Array) -> tuple[Urn, ByTopic]:
+        """A Gibbs step from selectors of which `drawn` were on in each row.
 
         Given the rate and one more Beta variable, which stands for the Dirichlet's normaliser,
         selectors are independent.
         """
         (a, b), weak, tokens = self.selection, self._weak(counts), counts.sum(-1)
-        mass = weak.sum() + self.smoothing * n_selected
-        shapes = a + n_selected, b + len(weak) - n_selected, mass, jnp.maximum(tokens, 1e-6)
+        mass = weak.sum() + self.smoothing * drawn
+        shapes = a + drawn, b + len(weak) - drawn, mass, jnp.maximum(tokens, 1e-6)
         gamma_key, cell_key = jax.random.split(key)
         on, off, prior, seen = jax.random.loggamma(gamma_key, jnp.stack(shapes))
         odds = jnp.exp(on - off + self.smoothing * jax.nn.log_sigmoid(prior - seen))
         chances = _chance(odds[:, None] * self._evidence(counts, weak))
-        return jax.random.bernoulli(cell_key, chances).astype(counts.dtype)
+        selected = jax.random.bernoulli(cell_key, chances).astype(counts.dtype)
+        concentration = self.smoothing * selected + weak
+        return DirichletUrn(concentration.T, concentration.sum(1)), selected.sum(1)
 
     def for_corpus(self, corpus: Corpus, n_topics: int) -> Self:
-        return self.following(corpus.counts.sum(0), corpus, n_topics)
+        return self._following(corpus.counts.sum(0), corpus, n_topics)
 
-    def following(
+    def extended(
+        self, frequencies: Float[np.ndarray, " words"], batch: Corpus, n_topics: int
+    ) -> Self | None:
+        tied = np.ndim(self.weak_smoothing) and not self.follows_corpus
+        return None if tied else self._following(frequencies, batch, n_topics)
+
+    def over_words(self, n_words: int, n_padded: int) -> Self:
+        weak = np.zeros(n_padded, np.float32)
+        weak[:n_words] = self.weak_smoothing
+        few = n_words <= EXACT_WORDS
+        return dataclasses.replace(self, weak_smoothing=weak, _size=float(n_words), _few_words=few)
+
+    def _following(
         self, frequencies: Float[np.ndarray, " words"], corpus: Corpus, n_topics: int
     ) -> Self:
         """With a weak prior for these frequencies, and for documents as long as the corpus's."""
@@ -98,18 +115,22 @@ class FocusedPrior(SpikeSlabPrior):
         """The factor by which a word's tokens raise its odds of selection."""
         weak = jnp.maximum(weak, 1e-12)  # padding has none
         if self.smoothing in (1, 2, 3):  # a short product, several times as fast
-            return reduce(mul, (1 + counts * (1 / (weak + i)) for i in range(int(self.smoothing))))
+            steps = [weak + i for i in range(int(self.smoothing))]
+            return reduce(mul, (counts + step for step in steps)) * (1 / reduce(mul, steps))
         logs = log_rising(weak + counts, self.smoothing) - log_rising(weak, self.smoothing)
         return jnp.exp(jnp.minimum(logs, 60))
 
     def _odds(self, counts: Table, tokens: Rows) -> Float[Array, "*rows #size"]:
         """Past a few words, the number selected is taken to be its own expectation."""
         (a, b), slab, weak = self.selection, self.smoothing, self._weak(counts)
-        evidence, size = self._evidence(counts, weak), len(weak)
-        if size <= EXACT_WORDS:
-            on = jnp.arange(size + 1.0)
+        evidence, size = jnp.where(weak > 0, self._evidence(counts, weak), 0), self.size_of(counts)
+        if self._few_words or len(weak) <= EXACT_WORDS:
+            few = jnp.maximum(evidence[..., :EXACT_WORDS], 1e-30)
+            on = jnp.arange(few.shape[-1] + 1.0)
             log_priors = gammaln(a + on) + gammaln(b + size - on)  # of one set of each size
-            return _exact_odds(evidence, log_priors - log_rising(weak.sum() + slab * on, tokens))
+            log_priors = jnp.where(on <= size, log_priors, -1e9)
+            odds = _exact_odds(few, log_priors - log_rising(weak.sum() + slab * on, tokens))
+            return widened(odds, len(weak))
 
         def odds_given(n_selected: Rows) -> Rows:
             mass = weak.sum() + slab * n_selected

@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Float
 from dstm_jax.checks import check_positive, check_whole
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.models.priors.learned import LearnedPrior, Parameters
+from dstm_jax.models.priors.prior import Hints
 from dstm_jax.resources.matching import is_named
 
 LEAST = 1e-12  # no pseudo-count underflows to zero
@@ -35,9 +36,11 @@ class InformedPrior(LearnedPrior):
         """The log of the factor by which each topic has moved each word's pseudo-count."""
         raise NotImplementedError
 
-    def word_vectors(self) -> Float[np.ndarray, "words dimensions"] | None:
-        """Vectors that may guide the start of a fit."""
-        return getattr(self, "vectors", None)
+    def hints(self, corpus: Corpus) -> Hints:
+        taught = any(np.any(value) for value in self.parameters.values() if value is not None)
+        ready = all(value is not None for value in self.parameters.values())
+        topics = np.asarray(self.concentration()) if taught and ready else None
+        return Hints(word_vectors=getattr(self, "vectors", None), topics=topics)
 
     @property
     def missing_words(self) -> list[str]:

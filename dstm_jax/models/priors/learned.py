@@ -9,10 +9,9 @@ import optax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from dstm_jax.checks import check_whole
-from dstm_jax.models.priors.prior import Prior, Table, Tree, static
+from dstm_jax.models.priors.prior import Parameters, Prior, Table
 from dstm_jax.models.proximal import Lasso, Solver, fista
-
-Parameters = dict[str, Any]
+from dstm_jax.models.tree import Tree, static
 
 
 def learned(default: Any) -> Any:
@@ -77,6 +76,10 @@ class LearnedPrior(Prior):
     def parameters(self) -> Parameters:
         fields = dataclasses.fields(self)
         return {f.name: getattr(self, f.name) for f in fields if f.metadata.get("learned")}
+
+    @property
+    def learns(self) -> bool:
+        return bool(self.steps and self.parameters)
 
     def at(self, parameters: Parameters) -> Self:
         return dataclasses.replace(self, **parameters)

@@ -1,5 +1,7 @@
 """The document prior of the mixture of unigrams."""
 
+from typing import Self
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
@@ -29,6 +31,9 @@ class OneTopicPrior(Prior):
 
     def topic_weights(self, sizes: Float[Array, "*rows topics"]) -> Float[Array, "*rows topics"]:
         return sizes + self.smoothing
+
+    def over_topics(self, n_topics: int, n_padded: int, short: bool) -> Self:
+        return self
 
     def check(self, side: str, size: int) -> None:
         if side != "doc":

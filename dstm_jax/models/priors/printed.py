@@ -1,15 +1,19 @@
 """The spike-and-slab prior under equations 1 and 2 of Lin et al. (2014), as printed."""
 
 import dataclasses
-from typing import Literal, Self
+from typing import Literal, NoReturn, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
-from dstm_jax.models.priors.prior import Prior, Summary, Table, static
+from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.models.priors.prior import Prior, Summary, Table
 from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
 from dstm_jax.models.special import log_rising
+from dstm_jax.models.tree import static
+from dstm_jax.models.urns import ByTopic
 
 
 class PrintedPrior(SpikeSlabPrior):
@@ -46,6 +50,20 @@ class PrintedPrior(SpikeSlabPrior):
 
     def pseudo_counts(self, summary: Summary, counts: Table, occupied: Table) -> Table:
         return self.smoothing * summary + self.weak_smoothing
+
+    def rule_name(self, short: bool) -> str:
+        return "paper"
+
+    def over_words(self, n_words: int, n_padded: int) -> None:
+        return None
+
+    def extended(
+        self, frequencies: Float[np.ndarray, " words"], batch: Corpus, n_topics: int
+    ) -> None:
+        return None
+
+    def urn(self, counts: Table, drawn: ByTopic, key: Array) -> NoReturn:
+        raise ValueError("rule='paper' is an update of CVB0, and cannot run under Gibbs")
 
 
 def as_printed(prior: Prior) -> Prior:

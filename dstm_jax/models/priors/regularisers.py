@@ -10,8 +10,9 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from scipy import sparse
 
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.inference.runtime.blocks import take
-from dstm_jax.models.priors.prior import Prior, Summary, Table, Tree, static
+from dstm_jax.models.priors.prior import Prior, Summary, Table
+from dstm_jax.models.special import take
+from dstm_jax.models.tree import Tree, static
 
 NEIGHBOURS = 20
 LEAST_TOGETHER = 3  # passages; PMI is mostly chance below that

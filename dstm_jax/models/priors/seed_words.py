@@ -12,7 +12,8 @@ from jaxtyping import Array, Float
 
 from dstm_jax.checks import check_positive
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.models.priors.prior import Prior, static
+from dstm_jax.models.priors.prior import Hints, Prior
+from dstm_jax.models.tree import static
 
 
 class SeedWordsPrior(Prior):
@@ -42,8 +43,9 @@ class SeedWordsPrior(Prior):
     def concentration(self) -> Float[Array, "topics words"]:
         return self.smoothing + jnp.asarray(self.boosts)
 
-    def topic_names(self, n_topics: int) -> list[str]:
-        return [name for name, _ in self.seeds] + [""] * (n_topics - len(self.seeds))
+    def hints(self, corpus: Corpus) -> Hints:
+        seeds = None if self.boosts is None else self.boosts[: len(self.seeds)] > 0
+        return Hints(names=tuple(name for name, _ in self.seeds), seeds=seeds)
 
     def for_corpus(self, corpus: Corpus, n_topics: int) -> Self:
         if len(self.seeds) > n_topics:

@@ -12,7 +12,8 @@ from dstm_jax.checks import check_choice, check_positive, check_whole
 from dstm_jax.models import proximal
 from dstm_jax.models.priors.informed import LEAST, InformedPrior, check_from_zero, ranked, tempered
 from dstm_jax.models.priors.learned import Parameters, learned
-from dstm_jax.models.priors.prior import Table, static
+from dstm_jax.models.priors.prior import Table
+from dstm_jax.models.tree import static
 from dstm_jax.resources import words
 from dstm_jax.resources.grouping import groups_and_vectors
 

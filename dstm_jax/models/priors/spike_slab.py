@@ -11,10 +11,12 @@ from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from dstm_jax.checks import check_choice, check_positive, check_whole
-from dstm_jax.models.priors.prior import Prior, Summary, Table, static
+from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.models.priors.prior import SHORT_TEXT, Prior, Summary, Table
 from dstm_jax.models.special import log_rising
+from dstm_jax.models.tree import static
+from dstm_jax.models.urns import ByToken, ByTopic, ByWord, Urn, Words
 
-SHORT_TEXT = 25  # tokens; capping longer documents costs coherence
 SHORT_TEXT_TOPICS = 3
 GRID_POINTS = 256
 
@@ -40,6 +42,7 @@ class SpikeSlabPrior(Prior):
     candidates: int = static(5)
     quadrature: int = static(3)
     _table: Float[Array, "lengths used 2"] | None = dataclasses.field(default=None, repr=False)
+    _size: float | None = dataclasses.field(default=None, repr=False)  # of rows that are padded
 
     def declare(
         self, rows: int, size: int, lengths: Int[ArrayLike, " rows"] | None = None
@@ -68,8 +71,8 @@ class SpikeSlabPrior(Prior):
 
     def size_log_probs(self, size: int, cap: int | None) -> Float[Array, " size+1"]:
         """The beta-binomial chance of selecting 0, 1, ... `size` cells, conditioned on the cap."""
-        on, (a, b) = jnp.arange(size + 1.0), self.selection
-        logits = gammaln(on + a) - gammaln(on + 1) + gammaln(size - on + b) - gammaln(size - on + 1)
+        on = jnp.arange(size + 1.0)
+        logits = self._size_logits(on, size)
         allowed = True if cap is None else (on >= 1) & (on <= cap)
         return jax.nn.log_softmax(jnp.where(allowed, logits, -jnp.inf))
 
@@ -81,38 +84,47 @@ class SpikeSlabPrior(Prior):
         return self.smoothing * (occupied + (1 - occupied) * summary) + self.weak_smoothing
 
     def selectors(self, counts: Table, occupied: Table) -> Table:
-        tokens, size = counts.sum(-1), counts.shape[-1]
+        tokens, size = counts.sum(-1), self.size_of(counts)
         spare, nothing = jnp.split(self._chances(jnp.maximum(tokens, 1), occupied), 2, -1)
         selected = occupied * (1 - nothing) + (1 - occupied) * spare
-        return jnp.where(tokens[..., None] > 0, selected, self.selection_rate(size, self._own_cap))
+        return jnp.where(tokens[..., None] > 0, selected, self._selection_rate(size))
 
-    def draw_sizes(self, counts: Table, key: Array) -> Float[Array, "*rows"]:
-        """Draw how many cells each row selects, given whole counts. None acts as one does."""
+    def urn(self, counts: Table, drawn: ByTopic, key: Array) -> tuple[Urn, ByTopic] | None:
+        """Draws how many cells each row selects. None acts as one does."""
+        if type(self).pseudo_counts is not SpikeSlabPrior.pseudo_counts:
+            return None
         size = counts.shape[-1]
         # One token says nothing about the number, so an empty row may be taken to have one.
         used, tokens = (jnp.maximum(table.sum(-1), 1) for table in (jnp.sign(counts), counts))
         _, log_terms, _ = _terms(self, size, used, tokens, size + 1)
-        return used + jax.random.categorical(key, log_terms)
+        return SelectedUrn(self, used + jax.random.categorical(key, log_terms)), drawn
 
-    def selection_rate(self, size: int, cap: int | None) -> Float[Array, ""]:
-        """The chance that a cell is selected, before any token is seen."""
-        if cap is None:
-            return jnp.asarray(self.selection[0] / sum(self.selection))
-        return (jnp.exp(self.size_log_probs(size, cap)) * jnp.arange(size + 1)).sum() / size
+    def size_of(self, table: Table) -> float:
+        """The number of cells in a whole row."""
+        return table.shape[-1] if self._size is None else self._size
 
     def sparsity(self, selectors: Float[np.ndarray, "rows size"]) -> Float[np.ndarray, " rows"]:
         """One minus each row's expected rate of selection."""
         a, b = self.selection
         return 1 - (a + selectors.sum(1)) / (a + b + selectors.shape[1])
 
-    def for_documents(self, n_topics: int) -> Self:
-        """Tabulate the sums, which every token needs. "auto" is taken for a long document."""
-        return self.for_length(False, n_topics)
+    def rule_name(self, short: bool) -> str:
+        cap = self.cap(short)
+        by_sets = self.rule == "sets" or (self.rule == "auto" and cap and cap <= self.candidates)
+        return "sets" if by_sets else "tokens"
 
-    def for_length(self, short: bool, n_topics: int) -> Self:
-        """The prior of short documents or of long ones, with its sums tabulated."""
-        prior = dataclasses.replace(self, max_topics=self.cap(short))
-        return dataclasses.replace(prior, _table=_tabulate(prior, n_topics))
+    def over_topics(self, n_topics: int, n_padded: int, short: bool) -> Self | None:
+        """With its sums tabulated, since every token needs them."""
+        prior = dataclasses.replace(self, max_topics=self.cap(short), _size=float(n_topics))
+        return dataclasses.replace(prior, _table=_tabulate(prior, n_padded))
+
+    def over_words(self, n_words: int, n_padded: int) -> Self | None:
+        return dataclasses.replace(self, _size=float(n_words))
+
+    def extended(
+        self, frequencies: Float[np.ndarray, " words"], batch: Corpus, n_topics: int
+    ) -> Self | None:
+        return self
 
     def check(self, side: str, size: int) -> None:
         check_positive(f"{side}_smoothing", self.smoothing)
@@ -134,14 +146,27 @@ class SpikeSlabPrior(Prior):
     def _own_cap(self) -> int | None:
         return None if self.max_topics == "auto" else self.max_topics
 
+    def _selection_rate(self, size: float) -> Float[Array, ""]:
+        """The chance that a cell is selected, before any token is seen."""
+        (a, b), cap = self.selection, self._own_cap
+        if cap is None:
+            return jnp.asarray(a / (a + b))
+        on = jnp.arange(1.0, cap + 1)
+        logits = jnp.where(on <= size, self._size_logits(on, size), -jnp.inf)
+        return (jax.nn.softmax(logits) * on).sum() / size
+
+    def _size_logits(self, on: Float[Array, " sizes"], size: float) -> Float[Array, " sizes"]:
+        a, b = self.selection
+        return gammaln(on + a) - gammaln(on + 1) + gammaln(size - on + b) - gammaln(size - on + 1)
+
     def _chances(self, tokens: Float[Array, "*rows"], occupied: Table) -> Float[Array, "*rows 2"]:
         """`_sum_selectors`, interpolated at the expected number of occupied cells."""
-        size = occupied.shape[-1]
+        size = self.size_of(occupied)
         used = jnp.clip(occupied.sum(-1), 1, size)
         below = jnp.floor(used)
         bounds = jnp.stack([below, jnp.minimum(below + 1, size)])
         if self._table is None:
-            low, high = _sum_selectors(self, size, bounds, tokens)
+            low, high = _sum_selectors(self, size, occupied.shape[-1], bounds, tokens)
         else:
             row = jnp.where(tokens < 64, tokens - 1, 63 + 32 * jnp.log(tokens / 64))
             low, high = self._table.at[row.round().astype(int), bounds.astype(int) - 1].get(
@@ -150,19 +175,39 @@ class SpikeSlabPrior(Prior):
         return low + (used - below)[..., None] * (high - low)
 
 
+class SelectedUrn(Urn):
+    """A spike and slab, given how many words each topic selects but not which unused ones."""
+
+    prior: SpikeSlabPrior
+    n_selected: ByTopic
+
+    def chances(
+        self, table: ByWord, words: Words, counts: ByToken, totals: ByToken, used: ByToken
+    ) -> ByToken:
+        spare = jnp.maximum(self.n_selected - used, 0) / jnp.maximum(len(table) - used, 1)
+        weights = counts + self.prior.pseudo_counts(spare, counts, jnp.sign(counts))
+        mass = self.prior.smoothing * self.n_selected + self.prior.weak_smoothing * len(table)
+        return weights / (totals + mass)
+
+
 @partial(jax.jit, static_argnums=1)
-def _tabulate(prior: SpikeSlabPrior, size: int) -> Float[Array, "lengths size 2"]:
-    used = jnp.arange(1.0, size + 1)
-    return jax.lax.map(lambda tokens: _sum_selectors(prior, size, used, tokens), TABLE_LENGTHS)
+def _tabulate(prior: SpikeSlabPrior, n_padded: int) -> Float[Array, "lengths used 2"]:
+    assert prior._size is not None
+    used = jnp.minimum(jnp.arange(1.0, n_padded + 1), prior._size)
+    return jax.lax.map(partial(_sum_selectors, prior, prior._size, n_padded, used), TABLE_LENGTHS)
 
 
 def _sum_selectors(
-    prior: SpikeSlabPrior, size: int, used: Float[Array, "..."], tokens: Float[Array, "..."]
+    prior: SpikeSlabPrior,
+    size: float,
+    n_padded: int,
+    used: Float[Array, "..."],
+    tokens: Float[Array, "..."],
 ) -> Float[Array, "... 2"]:
     """For a row whose `tokens` occupy `used` cells: the chance that a given other cell is
     selected, and the chance that no cell is.
     """
-    spare, log_terms, nothing = _terms(prior, size, used, tokens, GRID_POINTS)
+    spare, log_terms, nothing = _terms(prior, size, used, tokens, min(n_padded + 1, GRID_POINTS))
     chances = jax.nn.softmax(log_terms + jnp.log(jnp.asarray(jnp.gradient(spare, axis=-1))))
     selected = (chances * spare).sum(-1, keepdims=True) / jnp.maximum(size - used[..., None], 1)
     return jnp.concatenate([selected, chances[..., :1] * nothing / (1 + nothing)], -1)
@@ -170,7 +215,7 @@ def _sum_selectors(
 
 def _terms(
     prior: SpikeSlabPrior,
-    size: int,
+    size: float,
     used: Float[Array, "..."],
     tokens: Float[Array, "..."],
     max_points: int,
@@ -183,8 +228,8 @@ def _terms(
     """
     cap, (a, b), slab = prior._own_cap, prior.selection, prior.smoothing
     used, tokens = used[..., None], tokens[..., None]
-    most = min(size, cap or size)
-    points = min(most + 1, max_points)
+    most = jnp.minimum(size, cap or size)
+    points = min(cap + 1, max_points) if cap else max_points
     index = jnp.arange(points)
     stretch = jnp.maximum(most - used - (points - 1), 0)
     spare = index + jnp.round(stretch * (index / (points - 1)) ** 3)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from dstm_jax.checks import check_positive, check_whole
 from dstm_jax.models.priors.informed import LEAST, InformedPrior
 from dstm_jax.models.priors.learned import Parameters, learned
-from dstm_jax.models.priors.prior import static
+from dstm_jax.models.tree import static
 from dstm_jax.resources import words
 from dstm_jax.resources.word_vectors import DEFAULT_MODEL
 

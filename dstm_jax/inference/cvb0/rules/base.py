@@ -3,13 +3,14 @@
 from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
+from dstm_jax.inference.cvb0.lists import Lists
 from dstm_jax.inference.runtime.blocks import Block
-from dstm_jax.models.priors.prior import Tree
+from dstm_jax.models.tree import Tree
 
-Entries = Float[Array, "width rows topics"]
-Documents = Float[Array, "documents topics"]
+Entries = Float[Array, "width rows listed"]
+Documents = Float[Array, "documents listed"]
 
 TINY = 1e-30
 
@@ -20,9 +21,12 @@ INERTIA = 0.3
 class Evidence(NamedTuple):
     """What the rest of the corpus says of a block's words."""
 
+    lists: Lists
     weights: Entries  # each word's count plus its pseudo-count
-    totals: Float[Array, "*#entries topics"]  # the sum of each topic's weights
+    totals: Float[Array, "*#entries listed"]  # the sum of each topic's weights
     sizes: Float[Array, " topics"]  # each topic's expected number of documents
+    unlisted: Float[Array, "width rows 1"] | float = 0.0  # a word's chances under the other topics
+    power: Float[Array, ""] | None = None  # that an annealed rule takes the chances to
 
     @property
     def chances(self) -> Entries:
@@ -33,8 +37,9 @@ class Evidence(NamedTuple):
 class Memory(NamedTuple):
     """What a block keeps from its last update. Zeros stand for no update yet."""
 
+    topics: Int[Array, "documents listed"]
     responsibilities: Entries
-    selectors: Documents | None = None
+    selectors: Float[Array, "documents topics"] | None = None
 
 
 class Posterior(NamedTuple):
@@ -50,6 +55,12 @@ class Rule(Tree):
     whole_documents: ClassVar[bool] = False  # is a document left out of the evidence, or a token?
     keeps_selectors: ClassVar[bool] = False
 
+    def prior_weights(
+        self, block: Block, lists: Lists, sizes: Float[Array, " topics"]
+    ) -> Documents:
+        """How far each document leans to each of all the topics, before its words are seen."""
+        return jnp.ones((1, 1))
+
     def update(
         self, block: Block, evidence: Evidence, memory: Memory | None, rounds: int
     ) -> Posterior:
@@ -61,7 +72,7 @@ def normalised(weights: Float[Array, "... topics"]) -> Float[Array, "... topics"
     return weights * (1 / jnp.maximum(weights.sum(-1, keepdims=True), TINY))
 
 
-def damped(old: Entries, new: Entries, inertia: float = INERTIA) -> Entries:
+def damped(old: Entries, new: Entries, inertia: Float[Array, ""] | float = INERTIA) -> Entries:
     return new + inertia * (old - new)
 
 

@@ -4,14 +4,13 @@ from itertools import combinations
 from math import comb
 from typing import ClassVar, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 from scipy.special import betaln, logsumexp, roots_jacobi
 
+from dstm_jax.inference.cvb0.lists import at_places, largest
 from dstm_jax.inference.cvb0.rules.base import (
-    Documents,
     Evidence,
     Memory,
     Posterior,
@@ -19,6 +18,7 @@ from dstm_jax.inference.cvb0.rules.base import (
     normalised,
 )
 from dstm_jax.inference.runtime.blocks import Block
+from dstm_jax.inference.runtime.compiling import computed_once
 from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
 from dstm_jax.models.special import matmul
 
@@ -38,9 +38,12 @@ class SetRule(Rule):
     whole_documents: ClassVar[bool] = True
 
     @classmethod
-    def of(cls, prior: SpikeSlabPrior, n_topics: int, cap: int) -> Self:
-        n_candidates = min(max(prior.candidates, cap), n_topics)
-        sizes = np.arange(1, min(cap, n_topics) + 1)
+    def of(cls, prior: SpikeSlabPrior, n_topics: int, n_padded: int, short: bool) -> Self:
+        cap = prior.cap(short)
+        assert cap is not None
+        # Padding fills up the usual candidates, so that few topics compile nothing of their own.
+        n_candidates = min(max(prior.candidates, cap), max(n_topics, SpikeSlabPrior.candidates))
+        sizes = np.arange(1, min(cap, n_candidates) + 1)
         # Larger sets matter less and cost more, so each further topic takes a point off each axis.
         points = {size: max(prior.quadrature + 2 - size, 1) for size in sizes[1:].tolist()}
         n_nodes = sum(comb(n_candidates, size) * n ** (size - 1) for size, n in points.items())
@@ -51,31 +54,38 @@ class SetRule(Rule):
             )
 
         a, b = prior.selection
-        log_sets = np.log([float(comb(n_topics, size)) for size in sizes])
-        set_log_prior = betaln(a + sizes, b + n_topics - sizes)
-        set_log_prior -= logsumexp(set_log_prior + log_sets)
+        n_sets = np.array([float(comb(n_topics, size)) for size in sizes])
+        set_log_prior = betaln(a + sizes, b + np.maximum(n_topics - sizes, 0))
+        set_log_prior -= logsumexp(set_log_prior, b=n_sets)
 
         nodes, log_priors = [np.zeros((0, n_candidates))], [np.zeros(0)]
         for size, n_points in points.items():
             mixtures, weights = _dirichlet_quadrature(size, prior.smoothing, n_points)
             for members in combinations(range(n_candidates), size):
                 nodes.append(mixtures @ np.eye(n_candidates)[list(members)])
-                log_priors.append(np.log(weights) + set_log_prior[size - 1])
-        rate = np.exp(set_log_prior + log_sets) @ sizes / n_topics
+                log_priors.append(
+                    np.log(weights)
+                    + (set_log_prior[size - 1] if members[-1] < n_topics else -np.inf)
+                )
+        rate = (np.exp(set_log_prior) * n_sets) @ sizes / n_topics
         return cls(np.concatenate(nodes), np.concatenate(log_priors), set_log_prior[0], rate)
 
     def update(
         self, block: Block, evidence: Evidence, memory: Memory | None, rounds: int
     ) -> Posterior:
-        chances, nodes = evidence.chances, jnp.asarray(self.nodes)
-        topics = jnp.arange(chances.shape[-1])
+        chances, nodes = computed_once(evidence.chances), jnp.asarray(self.nodes)
+        live, topics = evidence.lists.live, jnp.arange(chances.shape[-1])
+        if len(topics) < nodes.shape[1]:
+            raise ValueError(f"the set rule needs a list_length of at least {nodes.shape[1]}")
 
-        candidates = _largest(block.sum_tokens(normalised(chances)), nodes.shape[1])
+        claimed = block.sum_tokens(normalised(chances))
+        candidates = largest(jnp.where(live, claimed + 1e-20, 0), nodes.shape[1])
         row_candidates = block.spread(candidates)
-        picked = jnp.take_along_axis(chances, row_candidates[None], -1, mode="promise_in_bounds")
+        picked = at_places(chances, row_candidates)
         mixed = matmul(picked, nodes.T)
 
         singles = self.single_log_prior + block.sum_tokens(jnp.log(chances))
+        singles = jnp.where(live, singles, -jnp.inf)
         mixtures = self.node_log_priors + block.sum_tokens(jnp.log(mixed))
         peak = jnp.maximum(singles.max(1), mixtures.max(1, initial=-jnp.inf))[:, None]
         singles, mixtures = jnp.exp(singles - peak), jnp.exp(mixtures - peak)
@@ -99,7 +109,7 @@ class SetRule(Rule):
         empty = block.lengths[:, None] == 0
         return Posterior(
             responsibilities,
-            jnp.where(empty, 1 / len(topics), shares),
+            jnp.where(empty, 1 / evidence.lists.n_topics, shares),
             jnp.where(empty, self.selection_rate, jnp.minimum(selectors, 1)),
             (peak + jnp.log(total))[:, 0],
         )
@@ -115,20 +125,3 @@ def _dirichlet_quadrature(
     roots, weights = roots_jacobi(n_points, concentration * (size - 1) - 1, concentration - 1)
     nodes = [np.r_[first, (1 - first) * tail] for first in (roots + 1) / 2 for tail in rest]
     return np.array(nodes), np.outer(weights / weights.sum(), rest_weights).ravel()
-
-
-def _largest(scores: Documents, n: int) -> Int[Array, "documents n"]:
-    """The columns of each row's `n` largest scores, which must not be negative.
-
-    `lax.top_k` takes a fifth of a sweep on a CPU. Such floats order like their bits, so writing
-    the column into the lowest bits lets a plain maximum find it.
-    """
-    mask = (1 << scores.shape[1].bit_length()) - 1
-    bits = jax.lax.bitcast_convert_type(scores.astype(jnp.float32), jnp.int32)
-    keys = (bits & ~mask) | jnp.arange(scores.shape[1], dtype=jnp.int32)
-    columns = []
-    for _ in range(n):
-        best = keys.max(1, keepdims=True)
-        columns.append(best & mask)
-        keys = jnp.where(keys == best, -1, keys)
-    return jnp.concatenate(columns, 1)

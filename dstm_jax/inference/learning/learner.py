@@ -2,7 +2,7 @@
 
 import dataclasses
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +11,10 @@ import optax
 from jaxtyping import Array, ArrayLike, Float
 
 from dstm_jax.models.priors.learned import LearnedPrior, Parameters, Report
-from dstm_jax.models.priors.prior import Prior, Table
+from dstm_jax.models.priors.prior import ByDocument, Prior, Table
 from dstm_jax.models.proximal import Lasso, Solver, kkt_residual
 from dstm_jax.models.special import log_rising
+from dstm_jax.models.tree import Tree
 
 
 def count_loss(concentration: Table, counts: Table, occupied: Table) -> Float[Array, ""]:
@@ -28,17 +29,32 @@ def count_loss(concentration: Table, counts: Table, occupied: Table) -> Float[Ar
     return (log_rising(concentration.sum(-1), counts.sum(-1)) - cells.sum(-1)).sum()
 
 
-class Learner(Prior):
-    """A learned prior on its way through a fit, with the state of its optimiser."""
+class Learner(Tree):
+    """A prior on its way through a fit, with the state of its optimiser if it has one."""
 
-    prior: LearnedPrior
-    state: optax.OptState
+    prior: Prior
+    state: optax.OptState = None
 
-    def concentration(self) -> Float[ArrayLike, "#rows #size"]:
-        return self.prior.concentration()
+    @classmethod
+    def of(cls, prior: Prior) -> Self:
+        if not prior.learns:
+            return cls(prior)
+        learned = dataclasses.replace(cast(LearnedPrior, prior), report=None)  # of an earlier fit
+        parameters = jax.tree.map(lambda value: jnp.asarray(value, jnp.float32), learned.parameters)
+        return cls(learned.at(parameters), learned.solver().init(parameters))
 
-    def learn(self, counts: Table, occupied: Table) -> Self:
-        prior = self.prior.learn(counts, occupied)  # for what has a closed form
+    def step(self, counts: Table, occupied: Table, arrays: ByDocument | None = None) -> Self:
+        """Learn from the counts. A document prior takes the `arrays` of their documents."""
+        arrays = arrays or {}
+        moved = self.prior.given(arrays).learn(counts, occupied)  # for what has a closed form
+        state = self.state
+        if moved.learns:
+            moved, state = self._optimised(cast(LearnedPrior, moved), counts, occupied)
+        return type(self)(moved.given(dict.fromkeys(arrays)), state)
+
+    def _optimised(
+        self, prior: LearnedPrior, counts: Table, occupied: Table
+    ) -> tuple[Prior, optax.OptState]:
         solver = optax.with_extra_args_support(prior.solver())
         smooth = partial(_smooth_objective, prior, counts, occupied)
 
@@ -55,26 +71,36 @@ class Learner(Prior):
 
         start = prior.parameters, self.state
         parameters, state = jax.lax.fori_loop(0, prior.steps, step, start)
-        return type(self)(prior.at(parameters), state)
+        return prior.at(parameters), state
 
-    def finished(self, counts: Table, occupied: Table) -> LearnedPrior:
+    def finished(
+        self,
+        counts: Float[ArrayLike, "rows size"],
+        occupied: Float[ArrayLike, "rows size"],
+        arrays: ByDocument | None = None,
+    ) -> Prior:
         """The prior that a fit leaves behind, with its report on the last counts."""
-        prior = self.prior
-        objective, residual = map(float, _assess(prior, counts, occupied))
+        prior = cast(LearnedPrior, self.prior)
+        objective, residual = map(float, _assess(prior.given(arrays or {}), counts, occupied))
         weights = jax.tree.leaves([getattr(prior, n) for n in prior.lassos() or prior.parameters])
         share = float(sum(map(np.count_nonzero, weights)) / sum(map(np.size, weights)))
         return dataclasses.replace(prior, report=Report(objective, residual, share))
 
 
-def learning(prior: Prior) -> Prior:
-    """The prior that an engine carries from sweep to sweep, and asks to `learn`."""
-    if not isinstance(prior, LearnedPrior):
-        return prior
-    prior = dataclasses.replace(prior, report=None)  # that of an earlier fit
-    if not (prior.steps and prior.parameters):
-        return prior
-    parameters = jax.tree.map(lambda value: jnp.asarray(value, jnp.float32), prior.parameters)
-    return Learner(prior.at(parameters), prior.solver().init(parameters))
+def held(prior: Prior) -> Prior:
+    """A prior whose parameters stay as they are."""
+    return dataclasses.replace(cast(LearnedPrior, prior), steps=0) if prior.learns else prior
+
+
+def between(old: Prior, new: Prior, share: float) -> Prior:
+    """A prior that has gone this share of the way from `old` to what `new` learned."""
+    if not old.learns:
+        return old
+    first, last = (dataclasses.replace(cast(LearnedPrior, p), report=None) for p in (old, new))
+    moved = jax.tree.map(
+        lambda a, b: a if np.array_equal(a, b) else a + share * (b - a), first, jax.device_get(last)
+    )
+    return dataclasses.replace(moved, report=cast(LearnedPrior, new).report)
 
 
 def _smooth_objective(
@@ -101,8 +127,3 @@ def _assess(prior: LearnedPrior, counts: Table, occupied: Table) -> tuple[Array,
     value, grad = jax.value_and_grad(smooth)(prior.parameters)
     objective = value + prior.whole_penalty() - prior.penalty()
     return objective, kkt_residual(_lassos(prior), prior.parameters, grad)
-
-
-def current(prior: Prior) -> Prior:
-    """A prior as it stands, without the state of its optimiser."""
-    return prior.prior if isinstance(prior, Learner) else prior

@@ -1,0 +1,1 @@
+"""The Optax loop on the parameters of a prior."""
