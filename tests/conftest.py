@@ -30,7 +30,8 @@ MODELS = {
     "mixture": lambda *args, **more: dstm.MixtureOfUnigrams(*args, **more),
     "mixed": lambda *args, **more: dstm.TopicModel(*args, word_prior=dstm.SpikeSlabPrior(), **more),
 }
-# These compile programs of their own, so they are among the slow tests.
+# Each of the others compiles programs of its own, so they are among the slow tests.
+QUICK = ("sets", "lda", "mixture")
 WORDS = ["plum", "pear", "fig", "bolt", "nut", "gear", *(f"w{n}" for n in range(50_000))]
 MORE_MODELS = {
     "btm": lambda *args, **more: dstm.BTM(*args, **more),
@@ -55,11 +56,16 @@ EXCEPTIONS = {
 }
 
 
+def pytest_configure(config):
+    # Quick tests spend their time compiling. The slow ones run the programs that users get.
+    jax.config.update("jax_disable_most_optimizations", config.option.markexpr == "not slow")
+
+
 def pytest_generate_tests(metafunc):
     if "make" in metafunc.fixturenames:
         left_out = EXCEPTIONS.get(metafunc.function.__name__, "").split()
         models = [
-            pytest.param(name, marks=[pytest.mark.slow] if name in MORE_MODELS else [])
+            pytest.param(name, marks=[pytest.mark.slow] if name not in QUICK else [])
             for name in MODELS | MORE_MODELS
             if name not in left_out
         ]

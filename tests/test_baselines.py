@@ -22,6 +22,7 @@ BASELINES = {
 
 
 @pytest.mark.parametrize("name", BASELINES)
+@pytest.mark.slow
 def test_planted_topics_are_found_alike_on_one_device_and_on_two(name):
     documents, labels = planted(3, 900, length=7, n_words=200)
     one, two = (

@@ -87,6 +87,7 @@ def test_a_matrix_is_shuffled_document_by_document():
     assert in_order(dstm.Corpus.of(counts[1:])).tolist() == tokens[5:].tolist()
 
 
+@pytest.mark.slow
 def test_biterms_drawn_from_the_program_give_their_topics_back():
     words = [f"w{i}" for i in range(30)]
     program = dstm.BTM(3, doc_smoothing=20).program(words)

@@ -171,6 +171,7 @@ def test_a_failed_run_leaves_earlier_output_as_it_was(monkeypatch):
     assert contents() == before
 
 
+@pytest.mark.slow
 def test_the_demo_finds_topics_in_a_fresh_process():
     command = [Path(sys.executable).with_name("dstm"), "demo", "--out", "demo"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True)

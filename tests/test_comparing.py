@@ -14,6 +14,7 @@ TOPICS = np.random.default_rng(0).dirichlet(np.ones(4), 3)
 DOCS = ["plum pear plum", "bolt nut plum"]
 
 
+@pytest.mark.slow
 def test_with_fixed_topics_the_derived_rules_beat_the_printed_one():
     methods = ["exact", "gibbs", "sets", "tokens", "paper"]
     found = dstm.compare(dstm.DualSparse(3, random_state=0), DOCS, TOPICS, methods=methods)
@@ -49,6 +50,7 @@ def test_refusals(docs, options, message):
         dstm.compare(dstm.LDA(2), docs, **options)
 
 
+@pytest.mark.slow
 def test_the_command_prints_and_writes_the_table(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(dstm, "configure", lambda *_, **__: None)
     methods = ["--method", "exact", "--method", "cvb0"]
@@ -59,6 +61,7 @@ def test_the_command_prints_and_writes_the_table(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("model", [dstm.DualSparse, dstm.LDA, dstm.MixtureOfUnigrams])
+@pytest.mark.slow
 def test_gibbs_chains_find_planted_topics_and_agree(model, tmp_path):
     documents, labels = planted(4, 200, length=8, n_words=200)
     documents += [*planted(4, 1, length=60, n_words=200)[0], []]

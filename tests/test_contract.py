@@ -34,7 +34,7 @@ INFORMED = [
     dstm.GroupPrior.paper(FREQUENCIES, GROUPS),
 ]
 PRIORS = [
-    *(pytest.param(prior, None, marks=pytest.mark.slow) for prior in INFORMED),
+    *((prior, None) for prior in INFORMED),
     *((prior, side) for prior in BOTH_SIDES for side in ("doc", "word")),
     (dstm.SpikeSlabPrior(max_topics=None), "doc"),
     (dstm.SpikeSlabPrior(max_topics=2), None),
@@ -44,6 +44,7 @@ PRIORS = [
 
 
 @pytest.mark.parametrize(("prior", "side"), PRIORS, ids=lambda value: type(value).__name__)
+@pytest.mark.slow
 def test_a_prior_keeps_the_contract(prior, side):
     assert dstm.check_prior(prior, side, n_topics=4) is None
 
@@ -111,6 +112,7 @@ def test_a_mistake_is_named(prior, statement):
 @pytest.mark.parametrize(
     ("engine", "optimizer"), [("cvb0", None), ("cvb0", optax.lbfgs()), ("gibbs", optax.adam(0.05))]
 )
+@pytest.mark.slow
 def test_a_planted_concentration_is_learned(engine, optimizer):
     documents, _ = planted(4, 100, length=10, n_words=400, concentration=0.05)
     corpus = dstm.Corpus.from_tokens(documents).over([f"w{w}" for w in range(400)])

@@ -19,6 +19,7 @@ EXAMPLES = {
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.slow
 def test_an_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("tickets.csv").write_text("id,subject\n" + "1,printer jams\n2,password lost\n" * 20)

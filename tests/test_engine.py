@@ -35,7 +35,8 @@ def test_packing_loses_and_moves_nothing(rows, shape):
     blocks, firsts = pack(sparse.csr_array(rows), shape)
     unpacked = np.zeros((len(rows), 9))
     for first, words, counts, owners in zip(firsts[:-1], *blocks[:3], strict=True):
-        np.add.at(unpacked, (first + owners, words), counts)
+        real = counts > 0
+        np.add.at(unpacked, ((first + owners + 0 * words)[real], words[real]), counts[real])
     assert unpacked.tolist() == rows
 
 
@@ -47,6 +48,7 @@ def test_one_long_text_pads_no_other():
     assert sum(stack.blocks.counts.size for stack in stacks) < 700_000
 
 
+@pytest.mark.slow
 def test_one_device_and_two_give_the_same_model(make, mixed):
     one, two = (make(4, devices=jax.devices()[:n]).fit(mixed[0]) for n in (1, 2))
     np.testing.assert_allclose(one.topic_word_, two.topic_word_, atol=1e-4)
@@ -98,7 +100,7 @@ def test_other_numbers_of_topics_and_words_compile_nothing_new(kind, caplog):
 
 
 def test_new_words_in_batches_compile_nothing_new(caplog):
-    documents, _ = planted(4, 40, length=6, n_words=300)
+    documents, _ = planted(4, 40, length=6, n_words=300, concentration=0.2)
     model = dstm.DualSparse(4, random_state=0).fit(documents).partial_fit([["w1", "new"]])
     n_words, n_arrays = model.n_features_in_, len(jax.live_arrays())
     with jax.log_compiles():
@@ -121,6 +123,7 @@ print(child.exitcode)
 """
 
 
+@pytest.mark.slow
 def test_a_forked_child_is_told_why_it_cannot_transform():
     done = subprocess.run(
         [sys.executable, "-c", FORKED], capture_output=True, text=True, check=True

@@ -173,6 +173,7 @@ def test_the_smallest_corpora(make, documents):
         pytest.param(partial(dstm.DualSparse, engine="gibbs"), marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_tiny_priors_and_a_word_repeated_thousands_of_times(model):
     model = model(500, doc_smoothing=1e-4, word_smoothing=1e-4, max_sweeps=6, random_state=0)
     model.fit([*FRUIT, "fig " * 5000])
@@ -180,6 +181,7 @@ def test_tiny_priors_and_a_word_repeated_thousands_of_times(model):
     assert_distributions(model.topic_word_)
 
 
+@pytest.mark.slow
 def test_one_huge_text_joins_its_topic(make):
     rare = " ".join(f"w{i}" for i in range(20_000))
     model = make().fit([*FRUIT, "plum pear fig " * 10_000 + rare])

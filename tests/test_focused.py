@@ -27,6 +27,7 @@ def test_selectors_and_predictions_equal_a_sum_over_all_sets(draws, slab):
     np.testing.assert_allclose(weights / weights.sum(), np.divide(following, evidence), atol=2e-4)
 
 
+@pytest.mark.slow
 def test_the_fixed_point_of_large_vocabularies_is_near_the_exact_sum(monkeypatch):
     rng = np.random.default_rng(0)
     weak = rng.uniform(0.05, 0.5, 400)
@@ -40,6 +41,7 @@ def test_the_fixed_point_of_large_vocabularies_is_near_the_exact_sum(monkeypatch
     assert gaps.max() < 0.15
 
 
+@pytest.mark.slow
 def test_it_keeps_the_contract():
     dstm.check_prior(dstm.FocusedPrior(), "word")
 

@@ -119,6 +119,7 @@ def test_covariates_are_saved_needed_and_used_for_new_documents(tmp_path):
 
 
 @ENGINES
+@pytest.mark.slow
 def test_vectors_separate_what_the_words_cannot(engine):
     documents, labels = planted(4, 150, length=3, n_words=60, concentration=0.5)
     rng = np.random.default_rng(0)

@@ -32,6 +32,7 @@ def slopes_of(model):
 @pytest.mark.parametrize(
     "prior", [Drifting(slopes=np.array([1.5, -1.0])), ByLength()], ids=["time", "length"]
 )
+@pytest.mark.slow
 def test_gibbs_matches_enumeration(prior):
     texts = ["plum pear", "bolt nut nut", "pear nut", "plum fig bolt"]
     corpus = dstm.Corpus.from_texts(texts, columns={"time": [-1, 1, 0.5, -0.3]})
@@ -55,6 +56,7 @@ np.save(sys.argv[2], model.transform(empty))
 """
 
 
+@pytest.mark.slow
 def test_a_prior_over_time_is_learned_used_and_saved(tmp_path):
     corpus = drifting_corpus(5000, seed=0)
     one, model = (
@@ -93,6 +95,7 @@ class Careless(dstm.SpikeSlabPrior):
         return super().over_topics(n_topics, n_padded, short) if short else dstm.DirichletPrior(9.0)
 
 
+@pytest.mark.slow
 def test_the_contract_runs_the_engines():
     docs = drifting_corpus(4, seed=0)
     assert dstm.check_prior(Drifting(), "doc", docs) is None

@@ -186,6 +186,7 @@ def assert_within_error(sampled, exact):
         for name in ("paper", "capped", "single", "focused", "lda")
     ],
 )
+@pytest.mark.slow
 def test_mcmc_agrees_with_enumeration(name, sampler):
     model, docs = CASES[name][0].set_params(random_state=0), corpus(TOY)
     if name == "focused":
@@ -207,6 +208,7 @@ def test_tokens_that_move_together_still_sample_the_posterior(name, monkeypatch)
     assert_within_error(sampled, dstm.exact_posterior(model, docs))
 
 
+@pytest.mark.slow
 def test_gibbs_follows_a_users_prior_and_fixed_topics():
     model, docs = dstm.TopicModel(2, Switched(), Switched(), random_state=0), corpus(TOY)
     for topics in None, np.random.default_rng(0).dirichlet(np.ones(5), 2):
@@ -222,6 +224,7 @@ def test_the_collapsed_form_is_a_numpyro_model():
     assert math.exp(score) == pytest.approx(documents([[0, 1], [1]]) * topics([[0], [2, 2]]))
 
 
+@pytest.mark.slow
 def test_a_draw_becomes_a_corpus_and_the_program_a_graph():
     program = dstm.DualSparse(2).program("abcdefgh")
     words = program.simulate([3, 0, 2], seed=0)["words"]

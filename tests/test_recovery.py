@@ -32,6 +32,7 @@ def simulate_and_fit(story, model, lengths):
         ({"doc_selection": (2, 4)}, 80),
     ],
 )
+@pytest.mark.slow
 def test_planted_topics_and_selectors_are_recovered(settings, length):
     story = dstm.DualSparse(6, word_selection=(10, 70), **settings)
     model = dstm.DualSparse(6, random_state=0, **settings)
@@ -44,6 +45,7 @@ def test_planted_topics_and_selectors_are_recovered(settings, length):
         assert roc_auc_score(truth.ravel(), found.ravel()) > 0.9
 
 
+@pytest.mark.slow
 def test_term_sparsity_is_right_where_assignments_are_sure():
     story = dstm.DualSparse(6, weak_smoothing=1e-7, word_selection=(10, 70), max_topics=1)
     model = dstm.DualSparse(6, weak_smoothing=1e-7, max_topics=1, random_state=0)

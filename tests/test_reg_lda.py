@@ -129,6 +129,7 @@ def test_simulated_topics_feel_the_factor():
     assert ours.mean() > plain.mean() + 0.1
 
 
+@pytest.mark.slow
 def test_the_convolved_program_spreads_its_topics():
     program = dstm.RegLDA(2, FRUIT, "convolved").program(WORDS)
     draw = program.simulate([60], seed=0)

@@ -94,7 +94,7 @@ def one_round(prior, topic_of_entry):
 
     @jax.jit
     def update(rule, words):
-        topics = Topics.smoothed(words, counts, jnp.array(sizes), jnp.ones((1024, 1)))
+        topics = Topics.smoothed(words, jnp.array(counts), jnp.array(sizes), jnp.ones((1024, 1)))
         lists = Lists(jnp.array(order), topics.n_topics)
         evidence = topics.evidence(block, lists, own, rule.whole_documents)
         found = rule.update(block, evidence, Memory(lists.topics, own), 1)

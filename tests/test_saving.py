@@ -161,6 +161,7 @@ def test_a_file_holds_no_more_of_a_source_than_the_models_words(path, tmp_path):
     assert dstm.load(path).word_prior_.word_probabilities[-1] == pytest.approx(6 / 21)
 
 
+@pytest.mark.slow
 def test_seed_words_and_covariates_come_back_whole(path):
     columns = {"shop": ["farm"] * 20 + ["garage"] * 20, "price": range(40), "vector": np.eye(40)}
     corpus = dstm.Corpus.from_texts(FRUIT, columns=columns)

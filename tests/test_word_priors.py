@@ -148,6 +148,7 @@ def test_the_newton_step_never_raises_the_objective():
     assert objectives[-1] < objectives[0] - 10
 
 
+@pytest.mark.slow
 def test_a_large_penalty_or_a_small_scale_gives_lda():
     vocabulary = dstm.Corpus.of(FRUIT).vocabulary
     smoothing = np.array([PROBABILITIES[word] for word in vocabulary]) / 12
@@ -162,6 +163,7 @@ def test_a_large_penalty_or_a_small_scale_gives_lda():
     np.testing.assert_allclose(flat.concentration(), 0.05, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_planted_directions_are_recovered_however_the_vectors_are_turned():
     rng = np.random.default_rng(0)
     table, directions = rng.normal(size=(600, 4)), rng.normal(0, 2, (3, 4))

@@ -19,7 +19,9 @@ INERTIA = -0.5  # nothing is meant to settle yet, and overshooting saves sweeps
 def needs_warm_up(job: Job, doc_prior: Prior) -> bool:
     """A start is near enough if it was guided, or if the texts are short and not too many."""
     long = _mostly_long(job, doc_prior)
-    by_token = doc_prior.rule_name(short=not long) == "tokens" and not doc_prior.has_one_topic()
+    by_token = (
+        doc_prior.rule_name(short=not long) in ("tokens", "paper") and not doc_prior.has_one_topic()
+    )
     return by_token and (long or job.corpus.counts.nnz > MAX_ENTRIES) and not job.start.guided
 
 

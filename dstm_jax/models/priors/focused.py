@@ -112,7 +112,7 @@ class FocusedPrior(SpikeSlabPrior):
         return jnp.broadcast_to(jnp.asarray(self.weak_smoothing, float), counts.shape[-1:])
 
     def _evidence(self, counts: Table, weak: Float[Array, "..."]) -> Table:
-        """The factor by which a word's tokens raise its odds of selection."""
+        """The factor by which a word's tokens raise its odds; a topic's tokens lower them alike."""
         weak = jnp.maximum(weak, 1e-12)  # padding has none
         if self.smoothing in (1, 2, 3):  # a short product, several times as fast
             steps = [weak + i for i in range(int(self.smoothing))]
@@ -134,8 +134,7 @@ class FocusedPrior(SpikeSlabPrior):
 
         def odds_given(n_selected: Rows) -> Rows:
             mass = weak.sum() + slab * n_selected
-            dilution = log_rising(mass, slab) - log_rising(mass + tokens, slab)
-            return (a + n_selected) / (b + size - n_selected) * jnp.exp(dilution)
+            return (a + n_selected) / (b + size - n_selected) / self._evidence(tokens, mass)
 
         def newton_step(_: int, n_selected: Rows) -> Rows:
             odds, rise = jax.jvp(odds_given, (n_selected,), (jnp.ones_like(n_selected),))

@@ -86,7 +86,7 @@ class InformedPrior(LearnedPrior):
                     f"but {n_topics} topics need {start[name].shape}; pass prior.unlearned()"
                 )
         given = {name: np.float32(v) for name, v in self.parameters.items() if v is not None}
-        return self.at(start | given)
+        return self.at(start | given | {"report": None})  # that of an earlier fit
 
     def check(self, side: str, size: int) -> None:
         if side != "word":

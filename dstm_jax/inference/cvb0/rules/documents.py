@@ -25,7 +25,8 @@ class DocumentSide(Tree):
     def of(cls, prior: Prior, n_topics: int, n_padded: int, short: bool) -> Self:
         if form := prior.over_topics(n_topics, n_padded, short):
             return cls(form)
-        if prior.is_dirichlet and not (prior.learns or prior.varies or prior.has_one_topic()):
+        plain = prior.is_dirichlet and not (prior.selects or prior.has_one_topic())
+        if plain and not (prior.learns or prior.varies):
             concentration = np.broadcast_to(prior.concentration(), (1, n_topics))[0]
             return cls(DirichletPrior(padded(concentration, n_padded)), n_padded)
         return cls(prior, n_topics)
