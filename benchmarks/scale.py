@@ -75,7 +75,7 @@ def topica_stages(documents: Documents, k: int, sampler: str, budget: float) -> 
     yield run(max(round(10 * (budget - first) / (later - first)), 1))
 
 
-def many_topics(folder: Path, name: str, split: bool) -> None:
+def many_topics(folder: Path, name: str, split: bool, topica: bool) -> None:
     documents, k = load(folder, name, split).documents, TOPICS[name]
     if name == "20ng":
         documents.append([word for words in documents for word in words][:50_000])
@@ -107,7 +107,7 @@ def many_topics(folder: Path, name: str, split: bool) -> None:
         times += show(kind.__name__, iter([stage]))
         print(f"  with its own fold-in: {dstm.perplexity(model, test):.0f}")
     list(show("tomotopy", tomotopy_stages(documents, k)))
-    for sampler in ("sparse", "warp"):
+    for sampler in ("sparse", "warp") if topica else ():
         list(show(f"topica {sampler}", topica_stages(documents, k, sampler, 2 * times[0])))
 
 
@@ -118,6 +118,10 @@ def simulated_words(n_documents: int, seed: int = 0) -> np.ndarray:
     rng = np.random.default_rng([1, seed])
     ranks = (n_words ** rng.random((n_documents, length))).astype(int) - 1
     return lists[rng.integers(n_topics, size=(n_documents, 1)), ranks]
+
+
+def _peak() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
 def device(bandwidth: float | None) -> None:
@@ -132,11 +136,10 @@ def device(bandwidth: float | None) -> None:
         started = time.perf_counter()
         model = dstm.DualSparse(n_topics, random_state=0, progress=False).fit(corpus)
         seconds = time.perf_counter() - started
-        print(f"{run} fit: {seconds:.1f} s, {model.n_sweeps_} sweeps")
+        print(f"{run} fit: {seconds:.1f} s, {model.n_sweeps_} sweeps, peak {_peak():.2f} GB")
     rate = corpus.n_tokens * model.n_sweeps_ / seconds
-    traffic = 3 * 4 * n_topics * rate  # a token reads one row of floats, and adds into another
-    shape, peak = model.doc_topic_.shape, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"peak memory, with doc_topic_ of shape {shape}: {peak:.2f} GB")
+    traffic = 4 * n_topics * rate  # a token reads one row of scores
+    print(f"with doc_topic_ of shape {model.doc_topic_.shape}, peak {_peak():.2f} GB")
     if bandwidth is None:
         table, double = jax.numpy.ones(2**26), jax.jit(lambda x: 2 * x, donate_argnums=0)
         tables = [table]
@@ -173,6 +176,7 @@ def main() -> None:
     parser.add_argument("part", choices=[*TOPICS, "device", "stream"])
     parser.add_argument("data", type=Path, nargs="?", help="the folder of corpora, if one is named")
     parser.add_argument("--split", action="store_true", help="on spaces, keeping stop words")
+    parser.add_argument("--topica", action="store_true", help="run its samplers too")
     parser.add_argument("--bandwidth", type=float, help="the device's, in GB/s; else measured")
     parser.add_argument("--multiples", type=int, nargs="+", default=[1, 10])
     arguments = parser.parse_args()
@@ -182,7 +186,7 @@ def main() -> None:
     dstm.configure(compile_cache=False)
     if arguments.part == "device":
         return device(arguments.bandwidth)
-    many_topics(arguments.data, arguments.part, arguments.split)
+    many_topics(arguments.data, arguments.part, arguments.split, arguments.topica)
 
 
 if __name__ == "__main__":

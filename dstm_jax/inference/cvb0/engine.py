@@ -80,9 +80,8 @@ class CVB0:
                     f"there are {cells:,} responsibilities to store, and the limit is "
                     f"{MAX_RESPONSIBILITIES:,}; lower list_length, or use partial_fit on batches"
                 )
-            groups.append(
-                Group(short, length, list(shard(mesh, counts, rows, length, short, arrays)))
-            )
+            stacks = shard(mesh, counts, rows, length, short, arrays, few_shapes=True)
+            groups.append(Group(short, length, list(stacks)))
         return cls(mesh, corpus, n_topics, arrays, groups)
 
     @property

@@ -51,10 +51,12 @@ def shard(
     n_topics: int,
     short: bool,
     arrays: ByDocument | None = None,
+    few_shapes: bool = False,
 ) -> Iterator[Stack]:
     """The chosen rows as stacks, for a step that works on `n_topics` numbers for each entry.
 
-    On a CPU, a document's block shape depends on that document alone.
+    On a CPU, a document's block shape depends on that document alone. With `few_shapes`, all that
+    pass the usual shape share a second one, which saves compiling.
     """
     width = SHORT_WIDTH if short else LONG_WIDTH
     needed = np.maximum(np.ceil(np.diff(counts.indptr)[rows] / width), 1)
@@ -70,7 +72,8 @@ def shard(
             packed = pack(counts[rows[fits]], BlockShape(width, height))
             yield from _stacks(mesh, *packed, rows[fits], depth, arrays or {})
         rows, needed = rows[~fits], needed[~fits]
-        height, depth = height * 4, max(depth // 4, 1)
+        growth = power_of_two(needed.max(initial=0) / height) if few_shapes else 4
+        height, depth = height * growth, max(depth // growth, 1)
 
 
 def _stacks(
