@@ -72,7 +72,7 @@ def sweeps(data: Path) -> None:
         for kind in dstm.LDA, dstm.DualSparse:
             doc_prior, word_prior = kind().priors()
             engine, seconds = CVB0.on(make_mesh(None), corpus, doc_prior, k, None), []
-            state = engine.init(doc_prior, prepared(word_prior, "word", corpus, k), start)
+            state = engine.init(prepared(word_prior, "word", corpus, k), start)
             for _ in range(1 + REPEATS):
                 started = time.perf_counter()
                 state, log_likelihood = engine.step(state)

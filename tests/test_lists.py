@@ -51,7 +51,7 @@ def swept(model, corpus, start, n_sweeps):
     doc_prior, word_prior = model.priors()
     word_prior = prepared(word_prior, "word", corpus, model.n_topics)
     cvb0 = engine.CVB0.on(make_mesh(jax.devices()[:1]), corpus, doc_prior, model.n_topics, None)
-    state = cvb0.init(doc_prior, word_prior, start)
+    state = cvb0.init(word_prior, start)
     for _ in range(n_sweeps):
         state, _ = cvb0.step(state)
     return cvb0, state
@@ -147,3 +147,9 @@ def test_batches_fit_the_model_of_a_whole_fit():
     columns = [batches.vocabulary_.tolist().index(word) for word in whole.vocabulary_]
     gaps = np.abs(whole.topic_word_[:, None] - batches.topic_word_[:, columns]).sum(-1) / 2
     assert gaps.min(1).max() < 0.04
+
+
+def test_lists_make_room_for_the_candidates_of_the_set_rule():
+    documents, labels = planted(12, 30, length=8, n_words=300)
+    prior = dstm.SpikeSlabPrior(max_topics=2, candidates=10)
+    assert nmi(dstm.TopicModel(12, prior, random_state=0).fit_transform(documents), labels) > 0.9

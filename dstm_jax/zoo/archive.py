@@ -180,6 +180,7 @@ def _parse(
         # Its pseudo-counts are all that a fitted model needs of a word prior.
         stand_in = DirichletPrior(np.maximum(weights - counts, 1e-12))
         saved["word_prior"] = settings["word_prior"] = stand_in
+        saved["takes_new_words"] = False
     if isinstance(saved["doc_prior"], dict):
         name = saved["doc_prior"]["$custom"]
         if doc_prior is None or _signature(doc_prior) not in (

@@ -42,6 +42,7 @@ class Group(NamedTuple):
     """The short documents, or the long ones."""
 
     short: bool
+    rule: Rule
     list_length: int
     stacks: list[Stack]
 
@@ -62,6 +63,7 @@ class State(NamedTuple):
 class CVB0:
     mesh: Mesh
     corpus: Corpus
+    doc_prior: Prior
     n_topics: int
     arrays: ByDocument
     groups: list[Group]
@@ -72,73 +74,64 @@ class CVB0:
     ) -> Self:
         """Put the corpus on the devices. Lists are short unless their length is given."""
         counts, arrays, groups = corpus.counts, arrays_of(doc_prior, corpus), []
-        enough = -(-n_topics // SHORT_LIST) * SHORT_LIST
+        n_padded = padded_shape(corpus.n_words, n_topics)[1]
+        enough = -(-n_topics // SHORT_LIST) * SHORT_LIST  # for all topics, in one of few lengths
         for short, rows in by_length(counts, doc_prior.short_text):
-            length = min(list_length or (SHORT_LIST if short else LONG_LIST), enough)
+            rule = share(mesh, rule_for(doc_prior, n_topics, n_padded, short))
+            length = list_length or (SHORT_LIST if short else LONG_LIST)
+            length = max(min(length, enough), rule.shortest_list)
             if (cells := int(np.diff(counts.indptr)[rows].sum()) * length) > MAX_RESPONSIBILITIES:
                 raise ValueError(
                     f"there are {cells:,} responsibilities to store, and the limit is "
                     f"{MAX_RESPONSIBILITIES:,}; lower list_length, or use partial_fit on batches"
                 )
             stacks = shard(mesh, counts, rows, length, short, arrays, few_shapes=True)
-            groups.append(Group(short, length, list(stacks)))
-        return cls(mesh, corpus, n_topics, arrays, groups)
+            groups.append(Group(short, rule, length, list(stacks)))
+        return cls(mesh, corpus, doc_prior, n_topics, arrays, groups)
 
     @property
     def shape(self) -> tuple[int, int]:
         return padded_shape(self.corpus.n_words, self.n_topics)
 
-    def init(
-        self,
-        doc_prior: Prior,
-        word_prior: Prior,
-        counts: Counts,
-        earlier: Fit | None = None,
-    ) -> State:
+    def init(self, word_prior: Prior, counts: Counts, earlier: Fit | None = None) -> State:
         """Begin from these counts. An `earlier` fit's own stay in the topics throughout."""
-        mesh, shape = self.mesh, self.shape
-        totals = padded(self.corpus.counts.sum(0)[:, None], shape[0], 1)
-        known = Known._make((totals, padded(np.zeros(0), shape[1]), None))
-        if earlier is not None:
-            before = padded(earlier.sizes, shape[1]), padded(earlier.counts.T, *shape)
-            known = Known._make((totals, *before))
-        words = WordSide.of(word_prior, self.corpus.n_words, self.n_topics)
-        words, known = share(mesh, (words, known))
-
-        table = padded(counts[None], mesh.size, *shape)
-        sizes = padded(
-            counts.sum(0)[None] * len(self.corpus) / max(counts.sum(), 1), mesh.size, shape[1]
-        )
-        sums = table, sizes, np.zeros(mesh.size, np.float32), -table if word_prior.learns else None
-        spare = share(mesh, Tables._make(np.zeros(shape, np.float32) for _ in Tables._fields))
-        *refreshed, _ = refresh(words, split(mesh, Statistics._make(sums)), known, spare)
-
-        rules = self._rules(doc_prior)
-        memories = [
-            self._memories(group, rule) for group, rule in zip(self.groups, rules, strict=True)
-        ]
-        return State._make(
-            (*refreshed, Learner.of(doc_prior), rules, memories, known, self.pace(1, INERTIA))
+        words = share(self.mesh, WordSide.of(word_prior, self.corpus.n_words, self.n_topics))
+        known, sums = self._known(earlier), self._statistics(counts, word_prior.learns)
+        spare = Tables._make(np.zeros(self.shape, np.float32) for _ in Tables._fields)
+        new = refresh(words, sums, known, share(self.mesh, spare))
+        return State(
+            topics=new.topics,
+            words=new.words,
+            occupied=new.occupied,
+            sums=new.sums,
+            documents=Learner.of(self.doc_prior),
+            rules=[group.rule for group in self.groups],
+            memories=[self._memories(group) for group in self.groups],
+            known=known,
+            pace=self.pace(1, INERTIA),
         )
 
     def step(self, state: State) -> tuple[State, Float[Array, ""]]:
         """Update every document against the same topics. Also gives their log-likelihood."""
-        sums, memories = state.sums, []
+        topics, sums, memories = state.topics, state.sums, []
         for group, rule, kept in zip(self.groups, state.rules, state.memories, strict=True):
-            sums, kept = run_pass(
-                sweep_step, self.mesh, (rule, state.topics, state.pace), group.stacks, sums, kept
-            )
+            shared = rule, topics, state.pace
+            sums, kept = run_pass(sweep_step, self.mesh, shared, group.stacks, sums, kept)
             memories.append(kept)
-        spare = Tables(state.topics.counts, state.topics.weights, state.topics.scores)
-        *refreshed, log_likelihood = refresh(state.words, sums, state.known, spare)
-        state = State._make(
-            (*refreshed, state.documents, state.rules, memories, state.known, state.pace)
+        spare = Tables(topics.counts, topics.weights, topics.scores)
+        new = refresh(state.words, sums, state.known, spare)
+        state = state._replace(
+            topics=new.topics,
+            words=new.words,
+            occupied=new.occupied,
+            sums=new.sums,
+            memories=memories,
         )
-        if state.documents.prior.learns:
+        if self.doc_prior.learns:
             state, tables = self._by_document(state)
             documents = _learn(state.documents, *tables, self.arrays)
             state = state._replace(documents=documents, rules=self._rules(documents.prior))
-        return state, log_likelihood
+        return state, new.log_likelihood
 
     def finish(self, state: State, word_prior: Prior, history: list[Sweep], converged: bool) -> Fit:
         """`word_prior` is that of `init`."""
@@ -166,17 +159,36 @@ class CVB0:
         """On the host, without padding."""
         return np.asarray(by_word)[: self.corpus.n_words, : self.n_topics].T.copy()
 
+    def _known(self, earlier: Fit | None) -> Known:
+        n_words, n_topics = self.shape
+        totals = padded(self.corpus.counts.sum(0)[:, None], n_words, 1)
+        sizes, counts = np.zeros(n_topics, np.float32), None
+        if earlier is not None:
+            sizes, counts = padded(earlier.sizes, n_topics), padded(earlier.counts.T, *self.shape)
+        return share(self.mesh, Known._make((totals, sizes, counts)))
+
+    def _statistics(self, counts: Counts, with_vacancy: bool) -> Statistics:
+        """As if the first device had added up these counts."""
+        n_devices = self.mesh.size
+        table = padded(counts[None], n_devices, *self.shape)
+        sizes = counts.sum(0) * len(self.corpus) / max(counts.sum(), 1)
+        sizes = padded(sizes[None], n_devices, self.shape[1])
+        log_likelihood, vacancy = np.zeros(n_devices, np.float32), -table if with_vacancy else None
+        return split(self.mesh, Statistics._make((table, sizes, log_likelihood, vacancy)))
+
     def _rules(self, doc_prior: Prior) -> list[Rule]:
         sizes = self.n_topics, self.shape[1]
         return share(self.mesh, [rule_for(doc_prior, *sizes, group.short) for group in self.groups])
 
-    def _memories(self, group: Group, rule: Rule) -> list[Memory]:
+    def _memories(self, group: Group) -> list[Memory]:
         shapes = (stack.blocks.words.shape[1:] for stack in group.stacks)
         return [
             Memory(
                 zeros(self.mesh, depth, rows, group.list_length, dtype=np.int32),
                 zeros(self.mesh, depth, width, rows, group.list_length),
-                zeros(self.mesh, depth, rows, self.shape[1]) if rule.keeps_selectors else None,
+                zeros(self.mesh, depth, rows, self.shape[1])
+                if group.rule.keeps_selectors
+                else None,
             )
             for depth, width, rows in shapes
         ]

@@ -11,16 +11,15 @@ from dstm_jax.models.priors.prior import Prior
 def fit_cvb0(job: Job, doc_prior: Prior, word_prior: Prior, list_length: int | None = None) -> Fit:
     engine = CVB0.on(job.mesh, job.corpus, doc_prior, job.n_topics, list_length)
     history = History(job, doc_prior, word_prior, engine.arrays, list_length)
-    state, converged = settled(engine, job, history, doc_prior, word_prior)
+    state, converged = settled(engine, history, word_prior)
     return engine.finish(state, word_prior, history, converged)
 
 
-def settled(
-    engine: CVB0, job: Job, history: History, doc_prior: Prior, word_prior: Prior
-) -> tuple[State, bool]:
+def settled(engine: CVB0, history: History, word_prior: Prior) -> tuple[State, bool]:
     """The last state, and whether the fit converged."""
-    if needs_warm_up(job, doc_prior) and not history.resumed:
-        state = warmed_up(engine, history, doc_prior, word_prior)
+    job = history.job
+    if needs_warm_up(job, engine.doc_prior) and not history.resumed:
+        state = warmed_up(engine, history, word_prior)
     else:
-        state = history.restored(engine.init(doc_prior, word_prior, job.start.counts))
+        state = history.restored(engine.init(word_prior, job.start.counts))
     return history.run("model", engine.step, state, job.max_sweeps, job.tolerance)

@@ -23,7 +23,7 @@ def absorb(
     word_prior = fit.word_prior if extended is None else held(extended)
 
     engine = CVB0.on(mesh, batch, fit.doc_prior, n_topics, list_length)
-    state = engine.init(fit.doc_prior, word_prior, np.zeros((0, n_topics)), earlier=fit)
+    state = engine.init(word_prior, np.zeros((0, n_topics)), earlier=fit)
     scores: list[float] = []
     while len(scores) < max_sweeps and not has_settled(scores, tolerance):
         state, log_likelihood = engine.step(state)

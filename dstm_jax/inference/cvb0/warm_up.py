@@ -25,13 +25,13 @@ def needs_warm_up(job: Job, doc_prior: Prior) -> bool:
     return by_token and (long or job.corpus.counts.nnz > MAX_ENTRIES) and not job.start.guided
 
 
-def warmed_up(engine: CVB0, history: History, doc_prior: Prior, word_prior: Prior) -> State:
+def warmed_up(engine: CVB0, history: History, word_prior: Prior) -> State:
     """Anneal short texts. Try long ones with a background topic too, which annealing would melt."""
     job = history.job
     budget = min(SWEEPS, math.ceil(SHARE * job.max_sweeps), job.max_sweeps - 1)
 
     def run(phase: Phase, counts: Counts, powers: Sequence[float]) -> State:
-        first = engine.init(doc_prior, word_prior, counts)
+        first = engine.init(word_prior, counts)
         paces = iter([engine.pace(power, INERTIA) for power in powers])
 
         def step(state: State) -> tuple[State, Array]:
@@ -40,7 +40,7 @@ def warmed_up(engine: CVB0, history: History, doc_prior: Prior, word_prior: Prio
         last, _ = history.run(phase, step, first, len(history) + len(powers), tolerance=0)
         return last._replace(pace=first.pace)
 
-    if not _mostly_long(job, doc_prior):
+    if not _mostly_long(job, engine.doc_prior):
         return run("warm-up", job.start.counts, np.linspace(FIRST_POWER, 1, budget).tolist())
     plain = run("warm-up", job.start.counts, [1] * min(budget, SWEEPS // 2))
     if budget < SWEEPS or job.n_topics <= 2:

@@ -43,7 +43,7 @@ def fit_gibbs(job: Job, doc_prior: Prior, word_prior: Prior, n_chains: int) -> F
     guide, warming = job.start.counts, History(job)
     if needs_warm_up(job, doc_prior):
         engine = CVB0.on(job.mesh, job.corpus, doc_prior, job.n_topics, None)
-        warmed = warmed_up(engine, warming, doc_prior, word_prior)
+        warmed = warmed_up(engine, warming, word_prior)
         guide = engine.table(warmed.topics.counts).T
     history[: len(warming)] = warming
     chain, plan = begin(job.corpus, doc_prior, word_prior, guide)

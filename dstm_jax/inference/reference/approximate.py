@@ -7,7 +7,6 @@ import numpy as np
 from dstm_jax.inference.cvb0.engine import CVB0, SHORT_LIST, State
 from dstm_jax.inference.cvb0.fitting import settled
 from dstm_jax.inference.cvb0.lists import Lists
-from dstm_jax.inference.cvb0.rules import rule_for
 from dstm_jax.inference.cvb0.rules.base import Memory, Posterior, Rule, log_vacancy
 from dstm_jax.inference.cvb0.sweep import update_block
 from dstm_jax.inference.cvb0.topics import FixedTopics, Topics
@@ -27,14 +26,14 @@ MAX_SWEEPS, TOLERANCE, ROUNDS = 500, 1e-6, 100
 
 
 @in_float32
-def approximate_posterior(model: Collapsed, seed: int, list_length: int | None = None) -> Marginals:
+def approximate_posterior(model: Collapsed, seed: int) -> Marginals:
     """Two tokens are taken as independent, unless their document has one topic.
 
-    With free topics, lists hold all of them unless their length is given.
+    Lists hold all the topics.
     """
     corpus, n_topics, documents = model.corpus, model.n_topics, model.documents
-    mesh, length = make_mesh(jax.local_devices()[:1]), list_length or max(n_topics, SHORT_LIST)
-    engine = CVB0.on(mesh, corpus, model.doc_prior, n_topics, length)
+    mesh, length = make_mesh(jax.local_devices()[:1]), max(n_topics, SHORT_LIST)
+    engine = CVB0.on(mesh, corpus, held(model.doc_prior), n_topics, length)
     by_entry = np.zeros((*corpus.counts.shape, n_topics))
     shares, selectors = np.zeros((2, len(corpus), n_topics))
 
@@ -51,8 +50,7 @@ def approximate_posterior(model: Collapsed, seed: int, list_length: int | None =
     if topic_word is not None:
         fixed = FixedTopics.of(topic_word, np.ones(n_topics), engine.shape[1])
         for group in engine.groups:
-            rule = rule_for(model.doc_prior, n_topics, len(fixed.sizes), group.short)
-            run_pass(_fixed_step, mesh, (rule, fixed), group.stacks, collect=collect)
+            run_pass(_fixed_step, mesh, (group.rule, fixed), group.stacks, collect=collect)
     else:
         state = _converged(engine, model, seed)
         for group, rule, kept in zip(engine.groups, state.rules, state.memories, strict=True):
@@ -84,7 +82,7 @@ def _converged(engine: CVB0, model: Collapsed, seed: int) -> State:
     start = find_start(counts, Sample.of(counts, n_topics, rng), n_topics, n_topics, rng)
     start = matched(start, counts, model.word_prior.hints(model.corpus))
     job = Job(model.corpus, start, MAX_SWEEPS, TOLERANCE, rng, engine.mesh, lambda _: None)
-    return settled(engine, job, History(job), held(model.doc_prior), held(model.word_prior))[0]
+    return settled(engine, History(job), held(model.word_prior))[0]
 
 
 def _fixed_step(

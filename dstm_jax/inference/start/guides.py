@@ -33,7 +33,7 @@ def matched(start: Start, counts: sparse.csr_array, hints: Hints) -> Start:
     """The start for a prior that has topics of its own, from seeds or from an earlier fit."""
     if hints.seeds is not None:
         return _with_seeds(start, counts, hints.seeds)
-    return start if hints.topics is None else _in_order_of(start, hints.topics)
+    return start if hints.topics is None else _in_order_of(start, np.asarray(hints.topics()))
 
 
 def _with_seeds(

@@ -38,8 +38,7 @@ class InformedPrior(LearnedPrior):
 
     def hints(self, corpus: Corpus) -> Hints:
         taught = any(np.any(value) for value in self.parameters.values() if value is not None)
-        ready = all(value is not None for value in self.parameters.values())
-        topics = np.asarray(self.concentration()) if taught and ready else None
+        topics = self.concentration if taught else None
         return Hints(word_vectors=getattr(self, "vectors", None), topics=topics)
 
     @property

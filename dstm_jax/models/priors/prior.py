@@ -1,6 +1,7 @@
 """The interface through which engines know a prior."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import jax
@@ -27,7 +28,7 @@ class Hints(NamedTuple):
     word_vectors: Float[np.ndarray, "words size"] | None = None
     names: tuple[str, ...] = ()  # of the first topics
     seeds: Bool[np.ndarray, "named words"] | None = None
-    topics: Float[np.ndarray, "topics words"] | None = None  # from an earlier fit
+    topics: Callable[[], Float[ArrayLike, "topics words"]] | None = None  # of an earlier fit
 
 
 class Prior(Tree):

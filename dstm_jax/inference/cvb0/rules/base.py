@@ -55,6 +55,10 @@ class Rule(Tree):
     whole_documents: ClassVar[bool] = False  # is a document left out of the evidence, or a token?
     keeps_selectors: ClassVar[bool] = False
 
+    @property
+    def shortest_list(self) -> int:
+        return 1
+
     def prior_weights(
         self, block: Block, lists: Lists, sizes: Float[Array, " topics"]
     ) -> Documents:

@@ -70,13 +70,15 @@ class SetRule(Rule):
         rate = (np.exp(set_log_prior) * n_sets) @ sizes / n_topics
         return cls(np.concatenate(nodes), np.concatenate(log_priors), set_log_prior[0], rate)
 
+    @property
+    def shortest_list(self) -> int:
+        return np.shape(self.nodes)[1]
+
     def update(
         self, block: Block, evidence: Evidence, memory: Memory | None, rounds: int
     ) -> Posterior:
         chances, nodes = computed_once(evidence.chances), jnp.asarray(self.nodes)
         live, topics = evidence.lists.live, jnp.arange(chances.shape[-1])
-        if len(topics) < nodes.shape[1]:
-            raise ValueError(f"the set rule needs a list_length of at least {nodes.shape[1]}")
 
         claimed = block.sum_tokens(normalised(chances))
         candidates = largest(jnp.where(live, claimed + 1e-20, 0), nodes.shape[1])
