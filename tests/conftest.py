@@ -1,7 +1,9 @@
 import atexit
+import gc
 import os
 import shutil
 import tempfile
+from pathlib import Path
 
 # JAX reads these when it is imported. The workers, and any command that they run, inherit the
 # folder, so a program is compiled once.
@@ -77,6 +79,16 @@ def make(request):
     """Each model in turn, as a function of its settings."""
     model = (MODELS | MORE_MODELS)[request.param]
     return lambda n_topics=2, **more: model(n_topics, **{"random_state": 0} | more)
+
+
+@pytest.fixture(autouse=True)
+def room_for_programs():
+    """Each compiled program takes memory maps, and Linux ends a process that has 65,530."""
+    yield
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 30_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.hookimpl(wrapper=True)

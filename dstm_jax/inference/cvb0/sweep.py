@@ -49,12 +49,10 @@ def update_block(
 ) -> tuple[Memory, Posterior]:
     """True CVB0 on new lists: no token counts as its own evidence. Gives the memory on those."""
     old = Lists(memory.topics, topics.n_topics)
-    prior_weights = rule.prior_weights(
-        block, Lists.of_all(len(topics.sizes), topics.n_topics), topics.sizes
-    )
-    lists = choose(
-        block, topics.scores, prior_weights, old, block.sum_tokens(memory.responsibilities)
-    )
+    every = Lists.of_all(len(topics.sizes), topics.n_topics)
+    prior_weights = rule.prior_weights(block, every, topics.sizes)
+    held = block.sum_tokens(memory.responsibilities)
+    lists = choose(block, topics.scores, prior_weights, old, held)
     own = computed_once(carried(block, memory.responsibilities, old, lists))
     memory = Memory(lists.topics, own, memory.selectors)
     evidence = topics.evidence(block, lists, own, rule.whole_documents)._replace(power=power)
@@ -81,11 +79,8 @@ def sweep_step(
         sums.log_likelihood + jnp.where(block.lengths > 0, posterior.log_likelihood, 0).sum(),
         vacancy,
     )
-    return (
-        sums,
-        Memory(lists, new, posterior.selectors if rule.keeps_selectors else selectors),
-        None,
-    )
+    selectors = posterior.selectors if rule.keeps_selectors else selectors
+    return sums, Memory(lists, new, selectors), None
 
 
 def document_step(
@@ -149,9 +144,8 @@ def _off_list(
     """
     on_lists, behind = (table.sum(1, keepdims=True) for table in (listed, background))
     rate = jnp.maximum(word_totals - on_lists, 0) / jnp.maximum(on_lists + behind, 1e-12)
-    return jnp.maximum(word_totals - rate * behind, 0) / jnp.maximum(
-        on_lists, 1e-12
-    ), rate * background
+    gains = jnp.maximum(word_totals - rate * behind, 0) / jnp.maximum(on_lists, 1e-12)
+    return gains, rate * background
 
 
 def _add_listed(
