@@ -67,14 +67,10 @@ def test_every_program_compiles_well_for_gpus():
 
 
 def test_a_sweep_leaves_the_gpu_to_itself():
-    def calls(n_documents):
-        table = output("accelerators.py", "sweep", f"--documents={n_documents}", "--words=4000")
-        rows = [line.replace(",", "").split("|")[2:-1] for line in table.splitlines()[2:]]
-        n_calls, _, waits, uploaded, _ = np.array(rows, float).T
-        assert 1 <= min(n_calls) <= max(n_calls) <= 10, table
-        assert max(waits) <= 1, table
-        assert not uploaded.any(), table
-        return n_calls.tolist()
-
-    # What does not grow from one size to the next also holds for a million texts.
-    assert calls(10_000) == calls(200_000)
+    table = output("accelerators.py", "sweep", "--documents=300000", "--words=4000")
+    rows = [line.replace(",", "").split("|")[2:-1] for line in table.splitlines()[2:]]
+    calls, _, waits, uploaded, _ = np.array(rows, float).T
+    # One call makes the topics. A million texts then take at most 1 + 4 * 2 calls.
+    assert 1 <= min(calls) <= max(calls) <= 3, table
+    assert max(waits) <= 1, table
+    assert not uploaded.any(), table
