@@ -14,11 +14,12 @@ import numpy as np
 from jaxtyping import Float
 
 from dstm_jax.corpus.corpus import Columns, Corpus
+from dstm_jax.corpus.dates import UnclearDates
 from dstm_jax.evaluation.coherence import coherence_details
 from dstm_jax.files import FilePath, replacing
 from dstm_jax.report import advice
 from dstm_jax.report.documents import Documents, count_labels
-from dstm_jax.report.groups import Breakdown, UnclearDates, break_down, useful_columns
+from dstm_jax.report.groups import Breakdown, break_down, useful_columns
 from dstm_jax.report.topics import Topics
 from dstm_jax.zoo.estimator import Estimator
 from dstm_jax.zoo.ranking import greatest
