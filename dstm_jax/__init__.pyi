@@ -13,6 +13,7 @@ from .models.priors.covariate import CovariatePrior as CovariatePrior
 from .models.priors.dirichlet import DirichletPrior as DirichletPrior
 from .models.priors.embedding import EmbeddingPrior as EmbeddingPrior
 from .models.priors.focused import FocusedPrior as FocusedPrior
+from .models.priors.function import FunctionPrior as FunctionPrior
 from .models.priors.learned import LearnedPrior as LearnedPrior
 from .models.priors.learned import learned as learned
 from .models.priors.one_topic import OneTopicPrior as OneTopicPrior
@@ -21,6 +22,7 @@ from .models.priors.seed_words import SeedWordsPrior as SeedWordsPrior
 from .models.priors.sparse import GroupPrior as GroupPrior
 from .models.priors.sparse import SparsePrior as SparsePrior
 from .models.priors.spike_slab import SpikeSlabPrior as SpikeSlabPrior
+from .models.priors.topic_rates import TopicRatesPrior as TopicRatesPrior
 from .models.priors.word_features import WordFeaturesPrior as WordFeaturesPrior
 from .models.tree import static as static
 from .resources import words as words

@@ -41,16 +41,20 @@ def holds_vectors(cells: Sequence[Any]) -> bool:
     return any(np.ndim(cell) and np.asarray(cell).dtype.kind in "iuf" for cell in cells[:1])
 
 
+def holds_numbers(texts: list[str]) -> bool:
+    filled = [text for text in texts if text.lower() not in BLANKS]
+    return sum(_number(text) is not None for text in filled) > len(filled) / 2
+
+
 def coding_of(name: str, cells: list[Any], categorical: bool) -> Coding:
     if holds_vectors(cells):
-        vectors = _unit(_vectors(name, cells))
+        vectors = _unit(vectors_of(name, cells))
         centred = vectors - vectors.mean(0)
         axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :DIMENSIONS]
         return Coding("vector", (), vectors.mean(0), axes.copy())
-    texts = _texts(cells)
-    filled = [text for text in texts if text.lower() not in BLANKS]
-    if not categorical and sum(_number(text) is not None for text in filled) > len(filled) / 2:
-        numbers = _numbers(name, texts)
+    texts = texts_of(cells)
+    if not categorical and holds_numbers(texts):
+        numbers = numbers_of(name, texts)
         return Coding(
             "number", (), np.nanmean(numbers, 0), np.array([[1 / (np.nanstd(numbers) or 1)]])
         )
@@ -65,11 +69,11 @@ def encoded(name: str, cells: list[Any], coding: Coding) -> Float[np.ndarray, "d
     """A missing value, or a level that the training documents lack, is all zeros."""
     if coding.kind == "category":
         index = {level: place for place, level in enumerate(coding.levels)}
-        places = np.array([index.get(text, -1) for text in _texts(cells)], int)
+        places = np.array([index.get(text, -1) for text in texts_of(cells)], int)
         return (places[:, None] == np.arange(len(index))).astype(np.float32)
     if coding.kind == "number":
-        return np.nan_to_num((_numbers(name, _texts(cells)) - coding.centre) @ coding.axes)
-    vectors = _vectors(name, cells) if cells else np.zeros((0, len(coding.centre)))
+        return np.nan_to_num((numbers_of(name, texts_of(cells)) - coding.centre) @ coding.axes)
+    vectors = vectors_of(name, cells) if cells else np.zeros((0, len(coding.centre)))
     if vectors.shape[1] != len(coding.centre):
         raise ValueError(
             f"the vectors of {name!r} have {vectors.shape[1]} numbers, not {len(coding.centre)}"
@@ -77,7 +81,7 @@ def encoded(name: str, cells: list[Any], coding: Coding) -> Float[np.ndarray, "d
     return _unit((_unit(vectors) - coding.centre) @ coding.axes) * vectors.any(1, keepdims=True)
 
 
-def _texts(cells: Sequence[Any]) -> list[str]:
+def texts_of(cells: Sequence[Any]) -> list[str]:
     return ["" if is_missing(cell) else str(cell).strip() for cell in cells]
 
 
@@ -88,7 +92,7 @@ def _number(text: str) -> float | None:
         return None
 
 
-def _numbers(name: str, texts: list[str]) -> Float[np.ndarray, "documents 1"]:
+def numbers_of(name: str, texts: list[str]) -> Float[np.ndarray, "documents 1"]:
     numbers = [np.nan if text.lower() in BLANKS else _number(text) for text in texts]
     if None in numbers:
         raise ValueError(
@@ -98,7 +102,7 @@ def _numbers(name: str, texts: list[str]) -> Float[np.ndarray, "documents 1"]:
     return np.array(numbers, float)[:, None]
 
 
-def _vectors(name: str, cells: list[Any]) -> Float[np.ndarray, "documents raw"]:
+def vectors_of(name: str, cells: list[Any]) -> Float[np.ndarray, "documents raw"]:
     if len({np.shape(cell) for cell in cells}) > 1 or np.ndim(cells[0]) != 1:
         raise ValueError(
             f"the column {name!r} must hold one vector of one length for each document"

@@ -58,12 +58,7 @@ def by_period(cells: list[str], name: str) -> tuple[str, Int[np.ndarray, " docum
     """The shortest kind of period that gives few enough. A cell that is no date is in none."""
     import pandas as pd
 
-    codes, (days, *others) = _readings(cells)
-    if not all(map(days.equals, others)):
-        raise UnclearDates(
-            f"Dates such as {next(filter(None, cells))[:20]!r} in the column {name!r} may have "
-            "the day or the month first; write them as 2024-01-31 to see topics over time"
-        )
+    codes, days = _days(cells, name)
     for period, code in PERIODS.items():  # noqa: B007
         periods = days.to_period(code)
         every = pd.period_range(periods.min(), periods.max())
@@ -71,4 +66,24 @@ def by_period(cells: list[str], name: str) -> tuple[str, Int[np.ndarray, " docum
             break
     else:
         every = periods.dropna().unique().sort_values()  # a stray year 9999 would fill the chart
-    return period, every.get_indexer(periods)[codes], [str(p).partition("/")[0] for p in every]
+    return period, every.get_indexer(periods)[codes], _names(every)
+
+
+def period_names(cells: list[str], name: str, period: str) -> list[str]:
+    """Each cell's period, named as `by_period` names it."""
+    codes, days = _days(cells, name)
+    return np.array(_names(days.to_period(PERIODS[period])), object)[codes].tolist()
+
+
+def _names(periods: "pd.PeriodIndex") -> list[str]:
+    return [str(period).partition("/")[0] for period in periods]
+
+
+def _days(cells: list[str], name: str) -> tuple[Int[np.ndarray, " cells"], "pd.DatetimeIndex"]:
+    codes, (days, *others) = _readings(cells)
+    if not all(map(days.equals, others)):
+        raise UnclearDates(
+            f"Dates such as {next(filter(None, cells))[:20]!r} in the column {name!r} may have "
+            "the day or the month first; write them as 2024-01-31 to see topics over time"
+        )
+    return codes, days

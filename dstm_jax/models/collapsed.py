@@ -15,9 +15,7 @@ from numpyro import handlers
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.models.priors.one_topic import OneTopicPrior
 from dstm_jax.models.priors.prior import Prior, Table
-from dstm_jax.models.selection import Selection
-
-WRAPPERS = dist.ExpandedDistribution, dist.Independent, dist.MaskedDistribution
+from dstm_jax.models.selection import Selection, unwrapped
 
 
 def log_sequence(concentration: Table, counts: Table) -> Float[Array, "*rows"]:
@@ -65,7 +63,7 @@ class Collapsed:
     def _topic_of_documents(self) -> Int[Array, " tokens"]:
         """Tokens that must share a topic can only move together."""
         with numpyro.plate("documents", len(self.corpus)):
-            topic = numpyro.sample("doc_prior/topic", self._any_topic())
+            topic = numpyro.sample("doc_prior.topic", self._any_topic())
         if isinstance(self.doc_prior, OneTopicPrior):
             sizes = jax.nn.one_hot(topic, self.n_topics).sum(0)
             weights = jnp.full_like(sizes, self.doc_prior.smoothing)
@@ -82,18 +80,11 @@ class Collapsed:
         return dist.Categorical(logits=jnp.zeros(self.n_topics)).mask(False)
 
 
-def unwrapped(distribution: dist.Distribution) -> dist.Distribution:
-    """Without the expansions that plates, masks and `to_event` add."""
-    while isinstance(distribution, WRAPPERS):
-        distribution = distribution.base_dist
-    return distribution
-
-
 def _declare(name: str, prior: Prior, *arguments: Any) -> Float[Array, "rows size"]:
     def choose(site: dict[str, Any]) -> Any:
         return _cell_by_cell if isinstance(unwrapped(site["fn"]), Selection) else None
 
-    with handlers.scope(prefix=name), handlers.reparam(config=choose):
+    with handlers.scope(prefix=name, divider="."), handlers.reparam(config=choose):
         return prior.declare(*arguments)
 
 

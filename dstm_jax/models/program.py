@@ -29,9 +29,9 @@ class Program(NamedTuple):
     vocabulary: list[str] | None = None
 
     def __call__(self, lengths: Int[np.ndarray, " documents"]) -> None:
-        with handlers.scope(prefix="word_prior"):
+        with handlers.scope(prefix="word_prior", divider="."):
             word_concentration = self.word_prior.declare(self.n_topics, self.n_words)
-        with handlers.scope(prefix="doc_prior"):
+        with handlers.scope(prefix="doc_prior", divider="."):
             doc_concentration = self.doc_prior.declare(len(lengths), self.n_topics, lengths)
 
         with numpyro.plate("topics", self.n_topics):

@@ -7,10 +7,12 @@ Thresholding after Adam or momentum is no substitute, since it stops at a differ
 """
 
 from collections.abc import Callable
+from inspect import Parameter, signature
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
@@ -74,6 +76,31 @@ class Lasso(Tree):
 
 class Solver(optax.GradientTransformationExtraArgs):
     """An Optax transformation that honours the `penalty` passed to its `update`."""
+
+
+def with_extra_arguments(optimizer: Any) -> optax.GradientTransformationExtraArgs:
+    """Anything with Optax's `init` and `update`, made to take the arguments that any may need."""
+    kinds = [parameter.kind for parameter in signature(optimizer.update).parameters.values()]
+    if Parameter.VAR_KEYWORD in kinds:
+        return optax.GradientTransformationExtraArgs(optimizer.init, optimizer.update)
+    return optax.with_extra_args_support(
+        optax.GradientTransformation(optimizer.init, optimizer.update)
+    )
+
+
+def applies_penalty(optimizer: optax.GradientTransformationExtraArgs) -> bool:
+    """Whether a step reads the penalty, however the solver is chained or wrapped."""
+    return str(trial_update(optimizer, Lasso(1.0))) != str(trial_update(optimizer, Lasso(2.0)))
+
+
+def trial_update(optimizer: optax.GradientTransformationExtraArgs, penalty: Lasso) -> Any:
+    """The trace of a first step on a small problem."""
+
+    def step(x: Array) -> Any:
+        extras = {"value": x.sum(), "grad": x, "value_fn": jnp.sum, "curvature": x}
+        return optimizer.update(x, optimizer.init(x), x, penalty=penalty, **extras)[0]
+
+    return jax.make_jaxpr(step)(np.zeros(2, np.float32))
 
 
 def kkt_residual(penalty: PyTree, params: PyTree, gradient: PyTree) -> Float[Array, ""]:

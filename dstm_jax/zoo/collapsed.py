@@ -14,6 +14,7 @@ from dstm_jax.inference.gibbs.fitting import fit_gibbs
 from dstm_jax.inference.runtime.devices import make_mesh
 from dstm_jax.inference.runtime.job import Fit, Job
 from dstm_jax.inference.start.guides import Guides, matched
+from dstm_jax.inference.stochastic_em import can_afford_draws, fit_after_draws
 from dstm_jax.models.priors.prior import Prior, arrays_of, checked, for_vocabulary, prepared
 from dstm_jax.zoo.estimator import Estimator, check_size
 from dstm_jax.zoo.fitted import Fitted
@@ -129,7 +130,8 @@ class CollapsedEstimator(Estimator):
 
     def _infer(self, job: Job, doc_prior: Prior, word_prior: Prior) -> Fit:
         if self.engine == "cvb0":
-            return fit_cvb0(job, doc_prior, word_prior, self._list_length)
+            fit = fit_after_draws if can_afford_draws(job, doc_prior, word_prior) else fit_cvb0
+            return fit(job, doc_prior, word_prior, self._list_length)
         return fit_gibbs(job, doc_prior, word_prior, int(self.n_chains))
 
     def _can_resume(self) -> bool:

@@ -22,11 +22,13 @@ from dstm_jax.inference.cvb0.sweep import (
 )
 from dstm_jax.inference.cvb0.topics import ByWord, Topics, WordSide
 from dstm_jax.inference.learning.learner import Learner
+from dstm_jax.inference.learning.pooling import Pool
 from dstm_jax.inference.runtime.compiling import jit
 from dstm_jax.inference.runtime.devices import share, split, zeros
 from dstm_jax.inference.runtime.job import Fit, Sweep
 from dstm_jax.inference.runtime.padding import padded, padded_shape
 from dstm_jax.inference.runtime.passes import run_pass
+from dstm_jax.inference.runtime.priors import on_host
 from dstm_jax.inference.runtime.stacks import Stack, by_length, shard
 from dstm_jax.models.priors.prior import ByDocument, Prior, arrays_of
 
@@ -53,10 +55,12 @@ class State(NamedTuple):
     occupied: ByWord | None
     sums: Statistics  # zeros, which the next sweep adds to
     documents: Learner
-    rules: list[Rule]  # for each group
     memories: list[list[Memory]]  # for each stack of each group
     known: Known
     pace: Pace
+
+    def has_learned(self, tolerance: float) -> bool:
+        return self.documents.has_settled(tolerance) & self.words.learner.has_settled(tolerance)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +78,11 @@ class CVB0:
     ) -> Self:
         """Put the corpus on the devices. Lists are short unless their length is given."""
         counts, arrays, groups = corpus.counts, arrays_of(doc_prior, corpus), []
+        plain, tables = on_host(doc_prior, arrays)
         n_padded = padded_shape(corpus.n_words, n_topics)[1]
         enough = -(-n_topics // SHORT_LIST) * SHORT_LIST  # for all topics, in one of few lengths
-        for short, rows in by_length(counts, doc_prior.short_text):
-            rule = share(mesh, rule_for(doc_prior, n_topics, n_padded, short))
+        for short, rows in by_length(counts, plain.short_text):
+            rule = share(mesh, rule_for(plain, n_topics, n_padded, short))
             length = list_length or (SHORT_LIST if short else LONG_LIST)
             length = max(min(length, enough), rule.shortest_list)
             if (cells := int(np.diff(counts.indptr)[rows].sum()) * length) > MAX_RESPONSIBILITIES:
@@ -85,7 +90,7 @@ class CVB0:
                     f"there are {cells:,} responsibilities to store, and the limit is "
                     f"{MAX_RESPONSIBILITIES:,}; lower list_length, or use partial_fit on batches"
                 )
-            stacks = shard(mesh, counts, rows, length, short, arrays, few_shapes=True)
+            stacks = shard(mesh, counts, rows, length, short, tables, few_shapes=True)
             groups.append(Group(short, rule, length, list(stacks)))
         return cls(mesh, corpus, doc_prior, n_topics, arrays, groups)
 
@@ -104,8 +109,7 @@ class CVB0:
             words=new.words,
             occupied=new.occupied,
             sums=new.sums,
-            documents=Learner.of(self.doc_prior),
-            rules=[group.rule for group in self.groups],
+            documents=Learner.of(self.doc_prior, Pool.of(self.doc_prior, self.corpus, self.arrays)),
             memories=[self._memories(group) for group in self.groups],
             known=known,
             pace=self.pace(1, INERTIA),
@@ -114,8 +118,9 @@ class CVB0:
     def step(self, state: State) -> tuple[State, Float[Array, ""]]:
         """Update every document against the same topics. Also gives their log-likelihood."""
         topics, sums, memories = state.topics, state.sums, []
-        for group, rule, kept in zip(self.groups, state.rules, state.memories, strict=True):
-            shared = rule, topics, state.pace
+        groups = self.groups_under(state)
+        for group, kept in zip(groups, state.memories, strict=True):
+            shared = group.rule, topics, state.pace
             sums, kept = run_pass(sweep_step, self.mesh, shared, group.stacks, sums, kept)
             memories.append(kept)
         spare = Tables(topics.counts, topics.weights, topics.scores)
@@ -128,9 +133,8 @@ class CVB0:
             memories=memories,
         )
         if self.doc_prior.learns:
-            state, tables = self._by_document(state)
-            documents = _learn(state.documents, *tables, self.arrays)
-            state = state._replace(documents=documents, rules=self._rules(documents.prior))
+            state, tables = self._by_document(state, groups)
+            state = state._replace(documents=_learn(state.documents, *tables, self.arrays))
         return state, new.log_likelihood
 
     def finish(self, state: State, word_prior: Prior, history: list[Sweep], converged: bool) -> Fit:
@@ -147,10 +151,25 @@ class CVB0:
                 word_prior = learner.finished(counts, self.table(state.occupied))
         doc_prior = state.documents.prior
         if doc_prior.learns:
-            by_document, occupied = self._by_document(state)[1]
+            by_document, occupied = self._by_document(state, self.groups_under(state))[1]
             doc_prior = state.documents.finished(by_document, occupied, self.arrays)
         sizes = np.asarray(state.topics.sizes)[: self.n_topics].copy()
         return Fit(counts, weights, sizes, doc_prior, word_prior, list(history), converged)
+
+    def groups_under(self, state: State) -> list[Group]:
+        """With the rules and the arrays of what the document prior has learned so far."""
+        if not self.doc_prior.learns:
+            return self.groups
+        plain, tables = on_host(state.documents.prior, self.arrays)
+
+        def renewed(group: Group) -> Group:
+            rule = share(self.mesh, rule_for(plain, self.n_topics, self.shape[1], group.short))
+            stacks = group.stacks
+            if self.doc_prior.is_derived:
+                stacks = [stack.given(self.mesh, tables) for stack in stacks]
+            return group._replace(rule=rule, stacks=stacks)
+
+        return list(map(renewed, self.groups))
 
     def pace(self, power: float, inertia: float) -> Pace:
         return share(self.mesh, Pace._make(np.array([power, inertia], np.float32)))
@@ -176,10 +195,6 @@ class CVB0:
         log_likelihood, vacancy = np.zeros(n_devices, np.float32), -table if with_vacancy else None
         return split(self.mesh, Statistics._make((table, sizes, log_likelihood, vacancy)))
 
-    def _rules(self, doc_prior: Prior) -> list[Rule]:
-        sizes = self.n_topics, self.shape[1]
-        return share(self.mesh, [rule_for(doc_prior, *sizes, group.short) for group in self.groups])
-
     def _memories(self, group: Group) -> list[Memory]:
         shapes = (stack.blocks.words.shape[1:] for stack in group.stacks)
         return [
@@ -194,7 +209,7 @@ class CVB0:
         ]
 
     def _by_document(
-        self, state: State
+        self, state: State, groups: list[Group]
     ) -> tuple[State, list[Float[np.ndarray, "documents topics"]]]:
         """The documents' expected counts, and their occupancy."""
         tables = list(np.zeros((2, len(self.corpus), self.n_topics), np.float32))
@@ -205,8 +220,14 @@ class CVB0:
 
         memories = [
             run_pass(
-                document_step, self.mesh, (rule, state.topics), group.stacks, None, kept, collect
+                document_step,
+                self.mesh,
+                (group.rule, state.topics),
+                group.stacks,
+                None,
+                kept,
+                collect,
             )[1]
-            for group, rule, kept in zip(self.groups, state.rules, state.memories, strict=True)
+            for group, kept in zip(groups, state.memories, strict=True)
         ]
         return state._replace(memories=memories), tables

@@ -20,8 +20,9 @@ from dstm_jax.inference.runtime.devices import in_float32, local, share, zeros
 from dstm_jax.inference.runtime.job import Fit
 from dstm_jax.inference.runtime.padding import padded_shape
 from dstm_jax.inference.runtime.passes import run_pass
+from dstm_jax.inference.runtime.priors import on_host
 from dstm_jax.inference.runtime.stacks import Stack, by_length, shard
-from dstm_jax.models.priors.prior import SHORT_TEXT, ByDocument
+from dstm_jax.models.priors.prior import ByDocument, Prior
 
 # A fixed number, since stopping when a block has settled would tie a text to its neighbours.
 ROUNDS = 20
@@ -39,23 +40,23 @@ class FoldIn:
         rule: Callable[[bool], Rule],
         topics: FixedTopics,
         mesh: Mesh,
-        short_text: int = SHORT_TEXT,
+        prior: Prior | None = None,
     ) -> None:
-        """`rule` gives the update of short documents, or of long ones."""
+        """`rule` gives the update of short documents, or of long ones, under `prior`."""
         self.mesh = mesh = local(mesh)  # each process may transform texts of its own
-        self.n_topics, self.short_text = int(topics.n_topics), short_text
+        self.n_topics, self.prior = int(topics.n_topics), prior or Prior()
         self.topics: FixedTopics = share(mesh, topics)
         self.rule = cache(lambda short: share(mesh, rule(short)))
 
     @classmethod
     def of(cls, fit: Fit, mesh: Mesh) -> Self:
-        prior, (n_topics, n_words) = fit.doc_prior, fit.weights.shape
+        prior, (n_topics, n_words) = on_host(fit.doc_prior, {})[0], fit.weights.shape
         n_padded = padded_shape(n_words, n_topics)[1]
         if prior.rule_name(fit.counts.sum() <= prior.short_text * fit.sizes.sum()) != "sets":
             # Over many rounds, spare topics cost more than another program does.
             n_padded = min(n_padded, max(power_of_two(n_topics), LEAST_PADDED))
         topics, sizes = FixedTopics.of(fit.weights, fit.sizes, n_padded), (n_topics, n_padded)
-        return cls(lambda short: rule_for(prior, *sizes, short), topics, mesh, prior.short_text)
+        return cls(lambda short: rule_for(prior, *sizes, short), topics, mesh, fit.doc_prior)
 
     @in_float32
     def infer(
@@ -81,7 +82,8 @@ class FoldIn:
             for name, result in results.items():
                 stack.collect(found[name], result)
 
-        for short, rows in by_length(counts, self.short_text):
+        plain, arrays = on_host(self.prior, arrays)
+        for short, rows in by_length(counts, plain.short_text):
             stacks = shard(mesh, counts, rows, len(self.topics.sizes), short, arrays)
             shared = self.rule(short), self.topics
             vacancy, _ = run_pass(fold_in_step, mesh, shared, stacks, vacancy, collect=collect)

@@ -25,9 +25,11 @@ def absorb(
     engine = CVB0.on(mesh, batch, fit.doc_prior, n_topics, list_length)
     state = engine.init(word_prior, np.zeros((0, n_topics)), earlier=fit)
     scores: list[float] = []
-    while len(scores) < max_sweeps and not has_settled(scores, tolerance):
+    while len(scores) < max_sweeps:
         state, log_likelihood = engine.step(state)
         scores.append(float(log_likelihood) / n_tokens)
+        if state.has_learned(tolerance) and has_settled(scores, tolerance):
+            break
 
     history = [*fit.history, Sweep("batch", scores[-1])]
     new = engine.finish(state, word_prior, history, fit.converged)

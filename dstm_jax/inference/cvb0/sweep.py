@@ -85,16 +85,11 @@ def sweep_step(
 
 def document_step(
     shared: tuple[Rule, Topics], _: None, block: Block, memory: Memory
-) -> tuple[None, Memory, list[Documents]]:
-    """Each document's counts and their occupancy; with one topic, it counts as one token."""
+) -> tuple[None, Memory, tuple[Documents, Documents]]:
+    """Each document's counts, and their occupancy."""
     rule, topics = shared
-    counts = block.sum_tokens(memory.responsibilities)
-    if rule.whole_documents:
-        counts = occupied = normalised(counts)
-    else:
-        occupied = occupancy(-block.sum_tokens(log_vacancy(memory.responsibilities)))
     lists = Lists(memory.topics, topics.n_topics)
-    return None, memory, [lists.expand(table, len(topics.sizes)) for table in (counts, occupied)]
+    return None, memory, rule.document_counts(block, lists, memory.responsibilities, topics.sizes)
 
 
 class Known(NamedTuple):

@@ -35,6 +35,8 @@ class WordSide(Tree):
     @classmethod
     def of(cls, prior: Prior, n_words: int, n_topics: int) -> Self:
         shape = padded_shape(n_words, n_topics)
+        if not prior.changes:
+            prior = prior.effective()
         if not prior.changes and prior.is_dirichlet:
             by_word = np.atleast_2d(prior.concentration()).T
             _check_shape(by_word.T.shape, (n_topics, n_words))
@@ -84,7 +86,7 @@ class Topics(NamedTuple):
             ]
             return jnp.pad(table, [(0, n) for n in spare])
 
-        prior, shown = words.learner.prior, words.cropped(counts)
+        prior, shown = words.learner.prior.effective(), words.cropped(counts)
         summary = prior.summarise(shown, occupancy(shown))
         for leaf in jax.tree.leaves(summary):
             _check_shape(jnp.shape(leaf), shown.shape)
@@ -172,7 +174,7 @@ def selectors_of(
     return np.clip(np.asarray(_selectors(prior, counts, occupied))[:n_topics, :n_words], 0, 1)
 
 
-_selectors = jit(lambda prior, *tables: prior.selectors(*tables))
+_selectors = jit(lambda prior, *tables: prior.effective().selectors(*tables))
 
 
 def _smoothed(prior: Prior, summary: Summary, counts: Float[Array, "..."]) -> Float[Array, "..."]:

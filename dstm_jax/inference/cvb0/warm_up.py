@@ -18,6 +18,7 @@ INERTIA = -0.5  # nothing is meant to settle yet, and overshooting saves sweeps
 
 def needs_warm_up(job: Job, doc_prior: Prior) -> bool:
     """A start is near enough if it was guided, or if the texts are short and not too many."""
+    doc_prior = doc_prior.outline()
     long = _mostly_long(job, doc_prior)
     by_token = (
         doc_prior.rule_name(short=not long) in ("tokens", "paper") and not doc_prior.has_one_topic()
@@ -40,7 +41,7 @@ def warmed_up(engine: CVB0, history: History, word_prior: Prior) -> State:
         last, _ = history.run(phase, step, first, len(history) + len(powers), tolerance=0)
         return last._replace(pace=first.pace)
 
-    if not _mostly_long(job, engine.doc_prior):
+    if not _mostly_long(job, engine.doc_prior.outline()):
         return run("warm-up", job.start.counts, np.linspace(FIRST_POWER, 1, budget).tolist())
     plain = run("warm-up", job.start.counts, [1] * min(budget, SWEEPS // 2))
     if budget < SWEEPS or job.n_topics <= 2:

@@ -1,77 +1,90 @@
 """The loop that learns a prior's parameters between sweeps, under any engine."""
 
-import dataclasses
+from dataclasses import replace
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any, Self, TypeGuard, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Int
 
-from dstm_jax.models.priors.learned import LearnedPrior, Parameters, Report
-from dstm_jax.models.priors.prior import ByDocument, Prior, Table
-from dstm_jax.models.proximal import Lasso, Solver, kkt_residual
-from dstm_jax.models.special import log_rising
+from dstm_jax.inference.learning.optimisers import fingerprint, with_keys, without_keys
+from dstm_jax.inference.learning.pooling import Pool, row_counts
+from dstm_jax.inference.runtime.compiling import jit
+from dstm_jax.models.priors.learned import LearnedPrior, Report
+from dstm_jax.models.priors.prior import ByDocument, Parameters, Prior, Table
+from dstm_jax.models.proximal import kkt_residual
+from dstm_jax.models.row_counts import RowCounts
 from dstm_jax.models.tree import Tree
 
+FEW_TOKENS = 10.0  # the prior of a topic with fewer may drift on, as it does when the topic dies
 
-def count_loss(concentration: Table, counts: Table, occupied: Table) -> Float[Array, ""]:
-    """Minus the log probability of the rows' tokens, each row's Dirichlet integrated out.
 
-    An expected count stands for a cell that is empty, or holds `counts / occupied` tokens. Putting
-    it straight into the gamma function would reward ever larger concentrations.
-    """
-    concentration = jnp.broadcast_to(concentration, counts.shape)
-    repeats = jnp.maximum(counts / jnp.maximum(occupied, 1e-10) - 1, 0)
-    cells = occupied * (jnp.log(concentration) + log_rising(concentration + 1, repeats))
-    return (log_rising(concentration.sum(-1), counts.sum(-1)) - cells.sum(-1)).sum()
+class Progress(Tree):
+    """How the prior that engines run has been moving."""
+
+    sweeps: Int[Array, ""]
+    moves: Any  # the last change in the log of each of its numbers
+    drifts: Float[
+        Array, " 2"
+    ]  # the part of each of the last moves that went on from the one before
 
 
 class Learner(Tree):
-    """A prior on its way through a fit, with the state of its optimiser if it has one."""
+    """A prior on its way through a fit, with the states of its optimisers if it has any."""
 
     prior: Prior
-    state: optax.OptState = None
+    states: tuple[optax.OptState, ...] = ()  # for each of its parts
+    progress: Progress | None = None
+    pool: Pool | None = None  # of a document prior
 
     @classmethod
-    def of(cls, prior: Prior) -> Self:
+    def of(cls, prior: Prior, pool: Pool | None = None) -> Self:
         if not prior.learns:
             return cls(prior)
-        learned = dataclasses.replace(cast(LearnedPrior, prior), report=None)  # of an earlier fit
-        parameters = jax.tree.map(lambda value: jnp.asarray(value, jnp.float32), learned.parameters)
-        return cls(learned.at(parameters), learned.solver().init(parameters))
+        prior = prior.with_parts([_fresh(part) for part in prior.parts])
+        states = tuple(
+            without_keys(part.solver().init(part.parameters)) if _learns(part) else None
+            for part in cast(tuple[LearnedPrior, ...], prior.parts)
+        )
+        shapes = jax.eval_shape(_log_settings, prior, pool.arrays if pool else {})
+        moves = jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), shapes)
+        progress = Progress(np.int32(0), moves, np.full(2, np.inf, np.float32))  # type: ignore[arg-type]
+        return cls(prior, states, progress, pool)
 
     def step(self, counts: Table, occupied: Table, arrays: ByDocument | None = None) -> Self:
         """Learn from the counts. A document prior takes the `arrays` of their documents."""
         arrays = arrays or {}
-        moved = self.prior.given(arrays).learn(counts, occupied)  # for what has a closed form
-        state = self.state
-        if moved.learns:
-            moved, state = self._optimised(cast(LearnedPrior, moved), counts, occupied)
-        return type(self)(moved.given(dict.fromkeys(arrays)), state)
+        # For what has a closed form.
+        prior = self.prior.given(arrays).learn(counts, occupied).given(dict.fromkeys(arrays))
+        if self.progress is None:
+            return replace(self, prior=prior)
+        rows, arrays = row_counts(prior, counts, occupied, arrays, self.pool)
+        before, states = _log_settings(self.prior, arrays), list(self.states)
+        key = jax.random.fold_in(jax.random.key(0), self.progress.sweeps)
+        for place, part in enumerate(prior.parts):
+            if part.learns:
+                problem = Problem(prior, rows, arrays, place)
+                prior, states[place] = problem.optimised(states[place], key)
+        moves = jax.tree.map(jnp.subtract, _log_settings(prior, arrays), before)
+        drift = jnp.where(self.progress.sweeps, _drift(moves, self.progress.moves, rows), jnp.inf)
+        progress = Progress(
+            self.progress.sweeps + 1, moves, jnp.stack([self.progress.drifts[1], drift])
+        )
+        return replace(self, prior=prior, states=tuple(states), progress=progress)
 
-    def _optimised(
-        self, prior: LearnedPrior, counts: Table, occupied: Table
-    ) -> tuple[Prior, optax.OptState]:
-        solver = optax.with_extra_args_support(prior.solver())
-        smooth = partial(_smooth_objective, prior, counts, occupied)
-
-        def step(_: int, carry: tuple[Parameters, optax.OptState]) -> tuple[Parameters, Any]:
-            parameters, state = carry
-            value, grad = jax.value_and_grad(smooth)(parameters)
-            extras = {"value": value, "grad": grad, "value_fn": smooth}
-            if isinstance(solver, Solver):
-                moved = prior.at(parameters)
-                curvature = moved.curvature(_curvature(moved.concentration(), counts))
-                extras |= {"penalty": _lassos(moved), "curvature": curvature}
-            updates, state = solver.update(grad, state, parameters, **extras)
-            return optax.apply_updates(parameters, updates), state
-
-        start = prior.parameters, self.state
-        parameters, state = jax.lax.fori_loop(0, prior.steps, step, start)
-        return prior.at(parameters), state
+    def has_settled(self, tolerance: float) -> bool:
+        if self.progress is None:
+            return True
+        drifts = np.asarray(self.progress.drifts)
+        if np.isnan(drifts).any():
+            raise FloatingPointError(
+                "a prior's learned values are no longer finite; scale its columns to about 1, "
+                "or give it an optimizer with smaller steps"
+            )
+        return bool(drifts.max() < tolerance)
 
     def finished(
         self,
@@ -80,50 +93,134 @@ class Learner(Tree):
         arrays: ByDocument | None = None,
     ) -> Prior:
         """The prior that a fit leaves behind, with its report on the last counts."""
-        prior = cast(LearnedPrior, self.prior)
-        objective, residual = map(float, _assess(prior.given(arrays or {}), counts, occupied))
-        weights = jax.tree.leaves([getattr(prior, n) for n in prior.lassos() or prior.parameters])
-        share = float(sum(map(np.count_nonzero, weights)) / sum(map(np.size, weights)))
-        return dataclasses.replace(prior, report=Report(objective, residual, share))
+        parts = list(jax.device_get(self.prior).parts)
+        for place, part in enumerate(parts):
+            if _learns(part):
+                scores = _assess(self.prior, counts, occupied, arrays or {}, self.pool, place)
+                report = Report(float(scores[0]), float(scores[1]), part.nonzero_share)
+                parts[place] = replace(part, report=report)
+        return self.prior.with_parts(parts)
+
+
+class Problem(Tree):
+    """The choice of one part's parameters, while a prior's other parts stay as they are."""
+
+    prior: Prior
+    rows: RowCounts
+    arrays: ByDocument
+    place: int
+
+    @property
+    def part(self) -> LearnedPrior:
+        return cast(LearnedPrior, self.prior.parts[self.place])
+
+    def with_part(self, part: Prior) -> Prior:
+        parts = self.prior.parts
+        return self.prior.with_parts([*parts[: self.place], part, *parts[self.place + 1 :]])
+
+    def log_prob(self, part: Prior) -> Float[Array, ""]:
+        return self.with_part(part).given(self.arrays).effective().log_prob(self.rows)
+
+    def smooth(self, parameters: Parameters, key: Array) -> Float[Array, ""]:
+        """The objective without its lassos."""
+        return self.part.at(parameters).objective(self.log_prob, key)
+
+    def optimised(self, state: optax.OptState, key: Array) -> tuple[Prior, optax.OptState]:
+        part, solver = self.part, self.part.solver()
+
+        def step(index: Array, carry: tuple[Parameters, optax.OptState]) -> tuple[Parameters, Any]:
+            def smooth(parameters: Parameters) -> Array:
+                return self.smooth(parameters, jax.random.fold_in(key, index))
+
+            parameters, state = carry
+            value, grad = jax.value_and_grad(smooth)(parameters)
+            moved = part.at(parameters)
+            extras = {"value": value, "grad": grad, "value_fn": smooth}
+            extras |= {"penalty": moved.all_lassos(), "curvature": self._curvature(moved)}
+            updates, state = solver.update(grad, state, parameters, **extras)
+            return optax.apply_updates(parameters, updates), state
+
+        start = part.parameters, with_keys(state, solver, part.parameters)
+        parameters, state = jax.lax.fori_loop(0, part.steps, step, start)
+        return self.with_part(part.at(parameters)), without_keys(state)
+
+    def _curvature(self, part: LearnedPrior) -> Parameters | None:
+        """That of Minka's upper bound on minus the log probability, in the log concentrations."""
+        if type(part).curvature is LearnedPrior.curvature:
+            return None
+        shape, plain = (
+            self.rows.counts.shape[1:],
+            self.with_part(part).given(self.arrays).effective(),
+        )
+        mass = jnp.broadcast_to(plain.least_concentration(), shape).sum(-1)
+        slopes = jax.grad(lambda mass: self.rows.log_normalisers(mass).sum())(mass)
+        return part.curvature(
+            part.given(self.arrays).concentration() * jnp.ones(shape) * slopes[:, None]
+        )
 
 
 def held(prior: Prior) -> Prior:
     """A prior whose parameters stay as they are."""
-    return dataclasses.replace(cast(LearnedPrior, prior), steps=0) if prior.learns else prior
+    return prior.with_parts([replace(p, steps=0) if _learns(p) else p for p in prior.parts])
 
 
 def between(old: Prior, new: Prior, share: float) -> Prior:
     """A prior that has gone this share of the way from `old` to what `new` learned."""
-    if not old.learns:
+    if not (_learns(old) and _learns(new)):
         return old
-    first, last = (dataclasses.replace(cast(LearnedPrior, p), report=None) for p in (old, new))
+    first, last = (replace(prior, report=None) for prior in (old, new))
     moved = jax.tree.map(
-        lambda a, b: a if np.array_equal(a, b) else a + share * (b - a), first, jax.device_get(last)
+        lambda a, b: a if np.array_equal(a, b) else a + share * (b - a), first, last
     )
-    return dataclasses.replace(moved, report=cast(LearnedPrior, new).report)
+    return replace(moved, report=new.report)
 
 
-def _smooth_objective(
-    prior: LearnedPrior, counts: Table, occupied: Table, parameters: Parameters
-) -> Float[Array, ""]:
-    prior = prior.at(parameters)
-    return count_loss(jnp.asarray(prior.concentration()), counts, occupied) + prior.penalty()
+def optimisers_of(*priors: Prior) -> list[int]:
+    """Numbers that change if an optimiser does, for a checkpoint to compare."""
+    parts = [part for prior in priors for part in prior.parts]
+    return [fingerprint(part.solver()) for part in parts if _learns(part)]
 
 
-def _curvature(concentration: Float[ArrayLike, "#rows #size"], counts: Table) -> Table:
-    """The curvature, in the log concentrations, of Minka's upper bound on `count_loss`."""
-    cells = jnp.broadcast_to(concentration, counts.shape)
-    return cells * jax.grad(lambda c: log_rising(c.sum(-1), counts.sum(-1)).sum())(cells)
+def _learns(part: Prior) -> TypeGuard[LearnedPrior]:
+    return part.learns
 
 
-def _lassos(prior: LearnedPrior) -> dict[str, Lasso]:
-    return dict.fromkeys(prior.parameters, Lasso()) | prior.lassos()
+def _fresh(part: Prior) -> Prior:
+    """Without the report of an earlier fit."""
+    if not _learns(part):
+        return part
+    parameters = jax.tree.map(lambda value: jnp.asarray(value, jnp.float32), part.parameters)
+    return replace(part.at(parameters), report=None)
 
 
-@jax.jit
-def _assess(prior: LearnedPrior, counts: Table, occupied: Table) -> tuple[Array, Array]:
-    """The whole objective and the KKT residual."""
-    smooth = partial(_smooth_objective, prior, counts, occupied)
-    value, grad = jax.value_and_grad(smooth)(prior.parameters)
-    objective = value + prior.whole_penalty() - prior.penalty()
-    return objective, kkt_residual(_lassos(prior), prior.parameters, grad)
+def _log_settings(prior: Prior, arrays: ByDocument) -> list[Array]:
+    """The numbers through which a prior's parameters reach an engine."""
+    plain = prior.given(arrays).effective()
+    settings = jax.tree.leaves(plain) if prior.is_derived else [plain.concentration()]
+    return [jnp.log(jnp.asarray(setting, jnp.float32)) for setting in settings]
+
+
+def _drift(moves: list[Array], earlier: list[Array], rows: RowCounts) -> Float[Array, ""]:
+    """The greatest steady move of any topic's prior. Noise and oscillation undo themselves from
+    one sweep to the next, so the product of two moves leaves them out.
+    """
+    occupied = rows.occupied.sum(0)
+
+    def steady(move: Array, earlier: Array) -> Array:
+        products = occupied * move * earlier
+        by_topic = [products.sum(axis) / (occupied.sum(axis) + FEW_TOKENS) for axis in (0, 1)]
+        return jnp.where(rows.of_documents, *(means.max() for means in by_topic))
+
+    return jnp.sqrt(jnp.maximum(jnp.stack(list(map(steady, moves, earlier))).max(), 0))
+
+
+@partial(jit, static_argnums=5)
+def _assess(
+    prior: Prior, counts: Table, occupied: Table, arrays: ByDocument, pool: Pool | None, place: int
+) -> tuple[Array, Array]:
+    """One part's whole objective, and its KKT residual."""
+    problem = Problem(prior, *row_counts(prior, counts, occupied, arrays, pool), place)
+    part = problem.part
+    value, grad = jax.value_and_grad(problem.smooth)(part.parameters, jax.random.key(0))
+    objective = value + part.whole_penalty() - part.penalty()
+    return objective, kkt_residual(part.all_lassos(), part.parameters, grad)

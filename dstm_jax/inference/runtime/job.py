@@ -69,10 +69,12 @@ class History(list[Sweep]):
         state: State,
         last_sweep: int,
         tolerance: float,
+        has_learned: Callable[[State], bool] = lambda state: True,
     ) -> tuple[State, bool]:
         """Step until the history is `last_sweep` long, or has settled; say which.
 
         Beside the next state, `step` gives the log-likelihood of the whole corpus.
+        `has_learned` says whether the priors have settled too.
         """
         stop = self.job.stop or Event()
         # After a warm-up that was cut short, the fit would not end as it would have.
@@ -83,9 +85,10 @@ class History(list[Sweep]):
             scores.append(float(np.asarray(log_likelihood)) / self.n_tokens)
             self.append(Sweep(phase, scores[-1]))
             self.job.report(self[-1])
+            learned = has_learned(state)
             if not math.isfinite(scores[-1]):
                 raise FloatingPointError(f"sweep {len(self)} gave a value that is not finite")
-            if has_settled(scores, tolerance):
+            if learned and has_settled(scores, tolerance):
                 return state, True
             stopped = stop.is_set()
             if checkpoint and len(self) < last_sweep and (stopped or checkpoint.is_due()):

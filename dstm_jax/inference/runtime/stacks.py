@@ -35,6 +35,11 @@ class Stack(NamedTuple):
         real = self.documents >= 0
         table[self.documents[real]] = fetch(values)[..., : table.shape[1]][real]
 
+    def given(self, mesh: Mesh, arrays: ByDocument) -> "Stack":
+        """With these arrays of the document prior, which have a row for the whole corpus."""
+        own = split(mesh, {name: array[self.documents] for name, array in arrays.items()})
+        return self._replace(blocks=self.blocks._replace(arrays=own))
+
 
 def by_length(counts: sparse.csr_array, short_text: int) -> Iterator[tuple[bool, Rows]]:
     """The rows of the short documents, then those of the long ones, if there are any."""
@@ -98,6 +103,5 @@ def _stacks(
         slots = stacked(documents, start, padding=-1)
         filled = (slots[:, :, 0] >= 0).sum(1, dtype=np.int32)
         stack = jax.tree.map(partial(stacked, start=start), blocks)
-        stack = stack._replace(arrays={name: array[slots] for name, array in arrays.items()})
         on_devices, filled = split(mesh, (stack, filled))
-        yield Stack(on_devices, filled, slots)
+        yield Stack(on_devices, filled, slots).given(mesh, arrays)

@@ -13,7 +13,9 @@ from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.covariates import Coding, coding_of, column, encoded
 from dstm_jax.models.priors.learned import LearnedPrior, learned
 from dstm_jax.models.priors.one_topic import declare_one_topic
-from dstm_jax.models.priors.prior import SHORT_TEXT, ByDocument, Hints, Table
+from dstm_jax.models.priors.prior import SHORT_TEXT, ByDocument, Hints, Prior, Table
+from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
+from dstm_jax.models.priors.topic_rates import TopicRatesPrior
 from dstm_jax.models.special import matmul
 from dstm_jax.models.tree import static
 
@@ -31,6 +33,8 @@ class CovariatePrior(LearnedPrior):
       density in a Gaussian at the topic's mean vector.
     - `one_topic`: give each document one topic, in proportion to the weights, rather than shares
       from their Dirichlet. "auto" does so for vectors of mostly short documents.
+    - `selection`: a `SpikeSlabPrior`, whose documents then select topics by these weights, as under
+      a `TopicRatesPrior`.
     """
 
     columns: Sequence[str] = static(())
@@ -40,6 +44,7 @@ class CovariatePrior(LearnedPrior):
     scale: float = 1.0
     vector_weight: float = 0.5
     one_topic: bool | Literal["auto"] = static("auto")
+    selection: SpikeSlabPrior | None = None
     weights: Any = learned(None)  # a row for the intercept, then for each number or level
     centres: Any = field(default=None, repr=False)  # each topic's mean vector
     # What a fit finds of the columns: the parts of each one's `Coding`.
@@ -68,13 +73,25 @@ class CovariatePrior(LearnedPrior):
         logits = matmul(plain, self.weights) + self.vector_weight * precision * closeness
         return self.smoothing * jnp.exp(jnp.clip(logits, -20, 20))
 
+    def effective(self) -> Prior:
+        if not self.is_derived:
+            return self
+        width = len(self.weights) + len(self.centres)
+        given = replace(self, features=np.zeros((0, width))) if self.features is None else self
+        rates = given.concentration() / self.selection.smoothing
+        return TopicRatesPrior(**vars(self.selection), rates=rates)
+
+    @property
+    def is_derived(self) -> bool:
+        return self.selection is not None and not self.has_one_topic()
+
     def penalty(self) -> Float[Array, ""]:
         return jnp.square(self.weights).sum() / (2 * self.scale**2)
 
     def declare(
         self, rows: int, size: int, lengths: Int[ArrayLike, " rows"] | None = None
     ) -> Float[Array, "rows size"]:
-        concentration = super().declare(rows, size)
+        concentration = super().declare(rows, size, lengths)
         if self.has_one_topic():
             return declare_one_topic(concentration / concentration.sum(1, keepdims=True), rows)
         return concentration
@@ -92,15 +109,21 @@ class CovariatePrior(LearnedPrior):
 
     @property
     def effects(self) -> dict[str, Float[np.ndarray, " topics"]]:
-        """What each level, or a number's standard deviation, adds to each topic's log weight."""
+        """What each level adds to each topic's log weight, against the mean of its column's levels;
+        or what a number's standard deviation adds.
+        """
         if not self.kinds:
             raise ValueError("this prior is not fitted; the fitted one is model.doc_prior_")
-        labels = [
-            name + level
-            for name, (kind, levels) in zip(self.columns, self.kinds, strict=True)
-            for level in ([""] if kind == "number" else [f"={level}" for level in levels])
-        ]
-        return dict(zip(labels, np.asarray(self.weights)[1:], strict=True))
+        effects, rows = {}, iter(np.asarray(self.weights)[1:])
+        for name, (kind, levels) in zip(self.columns, self.kinds, strict=True):
+            if kind == "number":
+                effects[name] = next(rows)
+            elif levels:
+                # Only differences count: the intercept could take any part that levels share.
+                weights = np.array([next(rows) for _ in levels])
+                labels = [f"{name}={level}" for level in levels]
+                effects |= zip(labels, weights - weights.mean(0), strict=True)
+        return effects
 
     def hints(self, corpus: Corpus) -> Hints:
         codings = zip(self.columns, self._codings(), strict=True)
@@ -135,6 +158,10 @@ class CovariatePrior(LearnedPrior):
         for name in ("smoothing", "scale", "vector_weight"):
             check_positive(name, getattr(self, name))
         check_choice("one_topic", self.one_topic, (True, False, "auto"))
+        if self.selection is not None:
+            if type(self.selection) is not SpikeSlabPrior:
+                raise ValueError(f"selection must be a SpikeSlabPrior, not {self.selection!r}")
+            TopicRatesPrior(**vars(self.selection)).check(side, size)
         super().check(side, size)
 
     def for_columns(self, corpus: Corpus) -> Self:

@@ -1,7 +1,7 @@
 """The prior of LDA."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -20,6 +20,8 @@ class DirichletPrior(Prior):
     """
 
     smoothing: Any = 0.1
+
+    row_field: ClassVar[str] = "smoothing"
 
     def concentration(self) -> Float[Array, "*#rows #size"]:
         return jnp.asarray(self.smoothing, float)

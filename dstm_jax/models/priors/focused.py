@@ -2,6 +2,7 @@
 
 import dataclasses
 from functools import reduce
+from numbers import Real
 from operator import mul
 from typing import Any, Self
 
@@ -15,8 +16,8 @@ from dstm_jax.checks import check_positive
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.models.priors.prior import SHORT_TEXT, Summary, Table
 from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
+from dstm_jax.models.row_counts import RowCounts
 from dstm_jax.models.special import log_rising, widened
-from dstm_jax.models.tree import static
 from dstm_jax.models.urns import ByTopic, DirichletUrn, Urn
 
 # The mean weak prior of a word. It grows with the tokens that a topic has for each word.
@@ -36,10 +37,17 @@ class FocusedPrior(SpikeSlabPrior):
     - `selection`: the Beta prior on a topic's rate of selection.
     """
 
-    smoothing: float = static(3.0)
+    smoothing: float = 3.0
     weak_smoothing: Any = dataclasses.field(default=None, repr=False)
     follows_corpus: bool = dataclasses.field(default=False, repr=False, metadata={"static": True})
     _few_words: bool | None = dataclasses.field(default=None, repr=False, metadata={"static": True})
+    # A slab that is a small whole number, which makes its rising factorials short products.
+    _factors: int | None = dataclasses.field(default=None, repr=False, metadata={"static": True})
+
+    def __post_init__(self) -> None:
+        if isinstance(self.smoothing, Real):  # JAX rebuilds a prior with arrays in it
+            factors = int(self.smoothing) if self.smoothing in (1, 2, 3) else None
+            object.__setattr__(self, "_factors", factors)
 
     def summarise(self, counts: Table, occupied: Table) -> Summary:
         """The odds that an unused word is selected, given that one more token follows."""
@@ -52,6 +60,16 @@ class FocusedPrior(SpikeSlabPrior):
     def selectors(self, counts: Table, occupied: Table) -> Table:
         odds = self._odds(counts, counts.sum(-1, keepdims=True))
         return _chance(odds * self._evidence(counts, self._weak(counts)))
+
+    def log_prob(self, rows: RowCounts) -> Float[Array, ""]:
+        """Together with the selectors in `rows`."""
+        assert rows.selected is not None
+        (a, b), selected, weak = self.selection, rows.selected, self._weak(rows.selected)
+        on, off = rows.log_cells(weak + self.smoothing), rows.log_cells(weak)
+        n_on, size = selected.sum(-1), selected.shape[-1]
+        sets = log_rising(a, n_on) + log_rising(b, size - n_on) - log_rising(a + b, size)
+        normalisers = rows.log_normalisers(weak.sum(-1) + self.smoothing * n_on)
+        return (selected * on + (1 - selected) * off).sum() + (sets - normalisers).sum()
 
     def urn(self, counts: Table, drawn: ByTopic, key: Array) -> tuple[Urn, ByTopic]:
         """A Gibbs step from selectors of which `drawn` were on in each row.
@@ -79,7 +97,9 @@ class FocusedPrior(SpikeSlabPrior):
         tied = np.ndim(self.weak_smoothing) and not self.follows_corpus
         return None if tied else self._following(frequencies, batch, n_topics)
 
-    def over_words(self, n_words: int, n_padded: int) -> Self:
+    def over_words(self, n_words: int, n_padded: int) -> Self | None:
+        if np.ndim(self.weak_smoothing) == 2:
+            return None
         weak = np.zeros(n_padded, np.float32)
         weak[:n_words] = self.weak_smoothing
         few = n_words <= EXACT_WORDS
@@ -105,17 +125,19 @@ class FocusedPrior(SpikeSlabPrior):
         check_positive("word_selection", self.selection, shape=(2,))
         if self.weak_smoothing is not None and not self.follows_corpus:
             check_positive("weak_smoothing", self.weak_smoothing, shape=None)
-            if (shape := np.shape(self.weak_smoothing)) not in ((), (size,)):
+            if (shape := np.shape(self.weak_smoothing))[-1:] not in ((), (size,)):
                 raise ValueError(f"weak_smoothing must be one number or {size}, not {shape}")
 
-    def _weak(self, counts: Table) -> Float[Array, " words"]:
-        return jnp.broadcast_to(jnp.asarray(self.weak_smoothing, float), counts.shape[-1:])
+    def _weak(self, counts: Table) -> Float[Array, "*#topics words"]:
+        if self.weak_smoothing is None:
+            raise ValueError("in a function, FocusedPrior needs its weak_smoothing")
+        return jnp.asarray(self.weak_smoothing, float) * jnp.ones(counts.shape[-1])
 
     def _evidence(self, counts: Table, weak: Float[Array, "..."]) -> Table:
         """The factor by which a word's tokens raise its odds; a topic's tokens lower them alike."""
         weak = jnp.maximum(weak, 1e-12)  # padding has none
-        if self.smoothing in (1, 2, 3):  # a short product, several times as fast
-            steps = [weak + i for i in range(int(self.smoothing))]
+        if self._factors:
+            steps = [weak + i for i in range(self._factors)]
             return reduce(mul, (counts + step for step in steps)) * (1 / reduce(mul, steps))
         logs = log_rising(weak + counts, self.smoothing) - log_rising(weak, self.smoothing)
         return jnp.exp(jnp.minimum(logs, 60))
@@ -124,16 +146,17 @@ class FocusedPrior(SpikeSlabPrior):
         """Past a few words, the number selected is taken to be its own expectation."""
         (a, b), slab, weak = self.selection, self.smoothing, self._weak(counts)
         evidence, size = jnp.where(weak > 0, self._evidence(counts, weak), 0), self.size_of(counts)
-        if self._few_words or len(weak) <= EXACT_WORDS:
+        weak_mass = weak.sum(-1, keepdims=True)
+        if self._few_words or counts.shape[-1] <= EXACT_WORDS:
             few = jnp.maximum(evidence[..., :EXACT_WORDS], 1e-30)
             on = jnp.arange(few.shape[-1] + 1.0)
             log_priors = gammaln(a + on) + gammaln(b + size - on)  # of one set of each size
             log_priors = jnp.where(on <= size, log_priors, -1e9)
-            odds = _exact_odds(few, log_priors - log_rising(weak.sum() + slab * on, tokens))
-            return widened(odds, len(weak))
+            odds = _exact_odds(few, log_priors - log_rising(weak_mass + slab * on, tokens))
+            return widened(odds, counts.shape[-1])
 
         def odds_given(n_selected: Rows) -> Rows:
-            mass = weak.sum() + slab * n_selected
+            mass = weak_mass + slab * n_selected
             return (a + n_selected) / (b + size - n_selected) / self._evidence(tokens, mass)
 
         def newton_step(_: int, n_selected: Rows) -> Rows:

@@ -1,8 +1,8 @@
 """The interface through which engines know a prior."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
 
 from dstm_jax.corpus.corpus import Corpus, column_names
+from dstm_jax.models.row_counts import RowCounts
 from dstm_jax.models.tree import Tree
 from dstm_jax.models.urns import ByTopic, Urn
 
@@ -39,6 +40,9 @@ class Prior(Tree):
     """
 
     short_text = SHORT_TEXT  # engines update documents of up to this many tokens apart
+    row_field: ClassVar[str | None] = None  # a field that may hold a row for each document
+    treats_topics_alike: ClassVar[bool] = True  # in the form that `over_topics` gives
+    pools: ClassVar[bool] = True  # whether `log_prob` takes documents that are added up
 
     def concentration(self) -> Float[ArrayLike, "#rows #size"]:
         raise NotImplementedError(f"{type(self).__name__} must define concentration()")
@@ -80,12 +84,78 @@ class Prior(Tree):
         """One minus each row's expected rate of selection."""
         return 1 - selectors.mean(1)
 
+    def log_prob(self, rows: RowCounts) -> Float[Array, ""]:
+        """The log chance of the rows' tokens, from which its numbers are learned."""
+        return rows.log_dirichlet(self.concentration()).sum()
+
+    def draw_concentration(self, counts: Table, key: Array) -> Table:
+        """A draw from the posterior of each row's concentration. The default has its mean."""
+        occupied = jnp.sign(counts)
+        summary = self.summarise(counts, occupied)
+        return jnp.broadcast_to(self.pseudo_counts(summary, counts, occupied), counts.shape)
+
     def learn(self, counts: Table, occupied: Table) -> Self:
         """The prior for the next sweep. A document prior learns only if it is a `LearnedPrior`."""
         return self
 
     def check(self, side: str, size: int) -> None:
         """Raise a ValueError for a bad setting. `side` is "doc" or "word"."""
+
+    # Priors that are made from others.
+
+    def effective(self) -> "Prior":
+        """The plain prior that engines run in its place, at its present parameters."""
+        return self
+
+    def outline(self) -> "Prior":
+        """The same with shapes in place of numbers, which is enough to ask what kind it is."""
+        return jax.eval_shape(_effective, self) if self.is_derived else self
+
+    @property
+    def parts(self) -> tuple["Prior", ...]:
+        """The priors in it that learn apart."""
+        return (self,)
+
+    def with_parts(self, parts: Sequence["Prior"]) -> "Prior":
+        return parts[0]
+
+    def __add__(self, other: Any) -> "Prior":
+        """The word prior whose pseudo-counts are those of both."""
+        from dstm_jax.models.priors.sums import SumPrior
+
+        if not (isinstance(other, Prior) or callable(other)):
+            return NotImplemented
+        return SumPrior((*self.parts, *as_prior(other, "word").parts))
+
+    def __radd__(self, other: Any) -> "Prior":
+        return as_prior(other, "word") + self if callable(other) else NotImplemented
+
+    def smoothed_by(self, pseudo_counts: Float[Array, "#topics #words"]) -> "Prior":
+        """For a word prior that is no Dirichlet: the same, with these added to every draw."""
+        raise ValueError(f"nothing can be added to a {type(self).__name__}")
+
+    def least_concentration(self) -> Float[ArrayLike, "#rows #size"]:
+        """What every draw of the concentration holds."""
+        return self.concentration()
+
+    # What a sampler moves.
+
+    @property
+    def values(self) -> Parameters:
+        """What it has learned, by name."""
+        return {}
+
+    @property
+    def position(self) -> Parameters:
+        """Its latent variables, on the whole real line."""
+        return {}
+
+    def at_position(self, position: Parameters) -> Self:
+        return self
+
+    def whole_penalty(self) -> Float[ArrayLike, ""]:
+        """Minus the log prior density of its position, up to a constant."""
+        return 0.0
 
     # Getting ready for a fit.
 
@@ -112,7 +182,13 @@ class Prior(Tree):
 
         Engines set them to the rows of the documents at hand. A fitted prior has them as None.
         """
-        return {}
+        return self.own_rows
+
+    @property
+    def own_rows(self) -> ByDocument:
+        """Its `row_field`, if that holds a table."""
+        table = getattr(self, self.row_field or "", None)
+        return {str(self.row_field): table} if np.ndim(table) == 2 else {}
 
     def given(self, arrays: ByDocument) -> Self:
         """The prior of the documents that these rows of `by_document` belong to."""
@@ -147,7 +223,7 @@ class Prior(Tree):
     ) -> Self | None:
         """This prior once a further batch has come, or None if it cannot take new words."""
         by_word = any(np.ndim(leaf) for leaf in jax.tree.leaves(self))
-        return self if self.is_dirichlet and not (by_word or self._defines("learn")) else None
+        return self if self.is_dirichlet and not (by_word or self.defines("learn")) else None
 
     def urn(self, counts: Table, drawn: ByTopic, key: Array) -> tuple[Urn, ByTopic] | None:
         """For fast Gibbs sampling: draw the latent variables, and give the urn under them.
@@ -166,24 +242,65 @@ class Prior(Tree):
     @property
     def changes(self) -> bool:
         """Whether, as a word prior, it may differ from one sweep to the next."""
-        return self.learns or self._defines("learn")
+        return self.learns or self.defines("learn")
 
     @property
     def varies(self) -> bool:
         """Whether, as a document prior, it may differ from one document to another."""
-        return self._defines("by_document")
+        lacks_rows = self.row_field is not None and getattr(self, self.row_field) is None
+        return self.defines("by_document") or lacks_rows or bool(self.own_rows)
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether engines run another prior in its place."""
+        return self.defines("effective")
+
+    @property
+    def has_hyperprior(self) -> bool:
+        """Whether its position has a proper prior, which `declare` draws from."""
+        return False
+
+    @property
+    def has_log_prob(self) -> bool:
+        return self.defines("log_prob") or (self.is_dirichlet and self.defines("concentration"))
 
     @property
     def selects(self) -> bool:
-        return self._defines("selectors")
+        return self.outline().defines("selectors")
 
     @property
     def is_dirichlet(self) -> bool:
         """Whether its pseudo-counts are just its concentration."""
-        return not (self._defines("summarise") or self._defines("pseudo_counts"))
+        plain = self.outline()
+        return not (plain.defines("summarise") or plain.defines("pseudo_counts"))
 
-    def _defines(self, method: str) -> bool:
+    def defines(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(Prior, method)
+
+
+def _effective(prior: Prior) -> Prior:
+    return prior.effective()
+
+
+def as_prior(prior: Any, side: str) -> Prior:
+    """What a user gave as a prior."""
+    if isinstance(prior, Prior):
+        return prior
+    if not callable(prior) or isinstance(prior, type):
+        raise TypeError(
+            f"{side}_prior must be a Prior, such as DirichletPrior(), or a function, not {prior!r}"
+        )
+    from dstm_jax.models.priors.function import FunctionPrior
+
+    return FunctionPrior(prior)
+
+
+def in_effect(prior: Prior, arrays: ByDocument) -> tuple[Prior, ByDocument]:
+    """The document prior that engines run, and the arrays that it takes."""
+    if not prior.is_derived:
+        return prior, arrays
+    plain = prior.given(arrays).effective()
+    return plain.given(dict.fromkeys(plain.own_rows)), plain.own_rows
 
 
 def prepared(prior: Prior, side: str, corpus: Corpus, n_topics: int) -> Prior:
@@ -213,8 +330,7 @@ def arrays_of(prior: Prior, corpus: Corpus) -> ByDocument:
 
 def checked(prior: Prior, side: str, size: int | None) -> Prior:
     """`size` is None where the number of topics is still to be found."""
-    if not isinstance(prior, Prior):
-        raise TypeError(f"{side}_prior must be a Prior, such as DirichletPrior(), not {prior!r}")
+    prior = as_prior(prior, side)
     if size is not None:
         prior.check(side, size)
     return prior

@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from dstm_jax.checks import check_choice, check_positive, check_whole
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.models.priors.prior import SHORT_TEXT, Prior, Summary, Table
+from dstm_jax.models.row_counts import RowCounts
 from dstm_jax.models.special import log_rising
 from dstm_jax.models.tree import static
 from dstm_jax.models.urns import ByToken, ByTopic, ByWord, Urn, Words
@@ -88,6 +89,43 @@ class SpikeSlabPrior(Prior):
         spare, nothing = jnp.split(self._chances(jnp.maximum(tokens, 1), occupied), 2, -1)
         selected = occupied * (1 - nothing) + (1 - occupied) * spare
         return jnp.where(tokens[..., None] > 0, selected, self._selection_rate(size))
+
+    def log_prob(self, rows: RowCounts) -> Float[Array, ""]:
+        """With the selectors summed out, and the weak prior taken to be negligible."""
+        size = rows.counts.shape[-1]
+        on, lengths, used = jnp.arange(1.0, size + 1), rows.lengths[..., None], rows.used[..., None]
+        is_short = rows.of_documents & (lengths < self.short_text + 0.5)
+
+        def log_terms(cap: int | None) -> Float[Array, "1 kinds #rows sizes"]:
+            """The log chance of selecting a set of each size that holds the used cells."""
+            sizes = self.size_log_probs(size, cap)
+            # With no cell selected, the weak prior acts as one selected cell does.
+            sizes = sizes[1:].at[0].set(jnp.logaddexp(sizes[0], sizes[1]))
+            least = jnp.minimum(used, cap or size)
+            ways = log_rising(jnp.maximum(on - least, 0) + 1, least)
+            ways -= log_rising(size - least + 1, least)
+            return jnp.where(on >= least, sizes + ways, -jnp.inf)
+
+        terms = jnp.where(is_short, log_terms(self.cap(True)), log_terms(self.cap(False)))
+        by_row = jax.nn.logsumexp(terms - log_rising(self.smoothing * on, lengths), -1)
+        return rows.log_cells(self.smoothing).sum() + (rows.weights * by_row).sum()
+
+    def draw_concentration(self, counts: Table, key: Array) -> Table:
+        size_key, order_key = jax.random.split(key)
+        size, occupied = counts.shape[-1], jnp.sign(counts)
+        used, tokens = (jnp.maximum(table.sum(-1), 1) for table in (occupied, counts))
+        _, log_terms, _ = _terms(self, size, used, tokens, size + 1)
+        n_selected = used + jax.random.categorical(size_key, log_terms)
+        ranks = (jax.random.uniform(order_key, counts.shape) - occupied).argsort().argsort()
+        return self.smoothing * (ranks < n_selected[..., None]) + self.weak_smoothing
+
+    def smoothed_by(self, pseudo_counts: Float[Array, "#topics #words"]) -> Prior:
+        from dstm_jax.models.priors.focused import FocusedPrior
+
+        return FocusedPrior(self.smoothing, self.weak_smoothing + pseudo_counts, self.selection)
+
+    def least_concentration(self) -> Float[ArrayLike, "#rows #size"]:
+        return self.weak_smoothing
 
     def urn(self, counts: Table, drawn: ByTopic, key: Array) -> tuple[Urn, ByTopic] | None:
         """Draws how many cells each row selects. None acts as one does."""

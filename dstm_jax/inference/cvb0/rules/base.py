@@ -2,6 +2,7 @@
 
 from typing import ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -70,6 +71,19 @@ class Rule(Tree):
     ) -> Posterior:
         """`rounds` is the number of inner iterations, for a rule that iterates."""
         raise NotImplementedError
+
+    def document_counts(
+        self, block: Block, lists: Lists, responsibilities: Entries, sizes: Array
+    ) -> tuple[Documents, Documents]:
+        """Each document's expected counts in all the topics, and the chances that they are not 0.
+
+        A document that is updated whole mostly fits one set of topics or another, so its tokens
+        enter a topic together.
+        """
+        real = jnp.where(block.counts[..., None] > 0, responsibilities, 0)
+        occupied = jax.ops.segment_max(real.max(0), block.owners, len(block.owners))
+        tables = block.sum_tokens(responsibilities), jnp.maximum(occupied, 0)
+        return lists.expand(tables[0], len(sizes)), lists.expand(tables[1], len(sizes))
 
 
 def normalised(weights: Float[Array, "... topics"]) -> Float[Array, "... topics"]:

@@ -24,7 +24,7 @@ class DocumentSide(Tree):
     @classmethod
     def of(cls, prior: Prior, n_topics: int, n_padded: int, short: bool) -> Self:
         if form := prior.over_topics(n_topics, n_padded, short):
-            return cls(form)
+            return cls(form, None if form.treats_topics_alike else n_topics)
         plain = prior.is_dirichlet and not (prior.selects or prior.has_one_topic())
         if plain and not (prior.learns or prior.varies):
             concentration = np.broadcast_to(prior.concentration(), (1, n_topics))[0]

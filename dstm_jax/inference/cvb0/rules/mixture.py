@@ -10,6 +10,7 @@ from dstm_jax.inference.cvb0.lists import Lists
 from dstm_jax.inference.cvb0.rules.base import (
     TINY,
     Documents,
+    Entries,
     Evidence,
     Memory,
     Posterior,
@@ -34,6 +35,13 @@ class MixtureRule(Rule):
 
     def prior_weights(self, block: Block, lists: Lists, sizes: Array) -> Documents:
         return normalised(self.documents.given(block.arrays).topic_weights(sizes, lists.n_topics))
+
+    def document_counts(
+        self, block: Block, lists: Lists, responsibilities: Entries, sizes: Array
+    ) -> tuple[Documents, Documents]:
+        """A document counts as one token."""
+        shares = lists.expand(normalised(block.sum_tokens(responsibilities)), len(sizes))
+        return shares, shares
 
     def update(
         self, block: Block, evidence: Evidence, memory: Memory | None, rounds: int

@@ -89,6 +89,18 @@ class TokenRule(Rule):
         shares, selectors = self._results(block, lists, counts, occupied, selectors)
         return Posterior(responsibilities, shares, selectors, log_likelihood)
 
+    def document_counts(
+        self, block: Block, lists: Lists, responsibilities: Entries, sizes: Array
+    ) -> tuple[Documents, Documents]:
+        """What falls off the list goes to the other topics, which would otherwise seem unused."""
+        counts = lists.expand(block.sum_tokens(responsibilities), len(sizes))
+        vacancy = lists.expand(block.sum_tokens(log_vacancy(responsibilities)), len(sizes))
+        every = Lists.of_all(len(sizes), lists.n_topics)
+        others = jnp.where(every.live & (counts == 0), self.prior_weights(block, every, sizes), 0)
+        lost = jnp.maximum(block.lengths[:, None] - counts.sum(1, keepdims=True), 0)
+        spread = lost * normalised(others)
+        return counts + spread, occupancy(spread - vacancy)
+
     def _start(self, evidence: Evidence, memory: Memory | None) -> Round:
         first = normalised(jnp.where(evidence.weights > 0, evidence.chances, 0))
         if memory is not None:

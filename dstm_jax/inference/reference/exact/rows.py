@@ -13,10 +13,10 @@ from numpyro import handlers
 from scipy.stats import binom
 
 from dstm_jax.inference.runtime.blocks import power_of_two
-from dstm_jax.models.collapsed import log_sequence, unwrapped
+from dstm_jax.models.collapsed import log_sequence
 from dstm_jax.models.priors.prior import Prior
 from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
-from dstm_jax.models.selection import Selection
+from dstm_jax.models.selection import Selection, unwrapped
 
 MAX_CELLS = 2**27  # of any one table; a gigabyte in float64
 CHUNK_CELLS = 2**16

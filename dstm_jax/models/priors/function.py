@@ -1,0 +1,180 @@
+"""A plain NumPyro function as a prior."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, field, replace
+from typing import Any, Literal, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from dstm_jax.checks import check_choice
+from dstm_jax.corpus.corpus import Corpus, column_names
+from dstm_jax.corpus.covariates import column
+from dstm_jax.models.priors.learned import LearnedPrior, learned
+from dstm_jax.models.priors.prior import ByDocument, Parameters, Prior
+from dstm_jax.models.proximal import Lasso, fista
+from dstm_jax.models.traced import Traced
+from dstm_jax.models.tree import static
+
+FIRST_SCALE = 0.1  # of the variational Gaussians
+# Steps shrink with the root of their number from here on, so that their noise dies down.
+STEP_SIZE, FULL_STEPS = 0.1, 100
+# Three Gauss-Hermite points give the mean of a polynomial of degree 5.
+NODES, NODE_WEIGHTS = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6
+
+
+class FunctionPrior(LearnedPrior):
+    """The prior that `function(data)` declares with NumPyro sites. `TopicModel` makes one of any
+    function; make it yourself to change a setting.
+
+    - `method`: "variational" fits a Gaussian to each unconstrained variable, and engines use the
+      posterior means. "map" finds the mode, with exact zeros for Laplace sites; a learned scale
+      may then collapse.
+    - `optimizer`, `steps`: as for any `LearnedPrior`.
+    """
+
+    function: Any = static(None)
+    _: KW_ONLY
+    method: Literal["variational", "map"] = static("variational")
+    steps: int = static(20)
+    side: str = field(default="doc", repr=False, metadata={"static": True})
+    traced: Traced | None = field(default=None, repr=False, metadata={"static": True})
+    locations: Any = learned(None)  # by sample site, unconstrained
+    log_scales: Any = learned(None)
+    points: Any = learned(None)  # by `param` site
+    columns: Any = field(default=None, repr=False)
+
+    def __repr__(self) -> str:
+        return f"FunctionPrior({getattr(self.function, '__name__', self.function)})"
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The posterior mean of each site. A deterministic one is computed from the others'."""
+        values = self._means()
+        return values | self._traced.derived(values)
+
+    def effective(self) -> Prior:
+        return self._traced.prior(self._means(), self.columns or self._traced.typical(0))
+
+    def concentration(self) -> Float[ArrayLike, "#rows #size"]:
+        if self._traced.columns and self.columns is None:
+            raise ValueError("this prior has no documents; use model.program(corpus).doc_prior")
+        return self.effective().concentration()
+
+    def declare(
+        self, rows: int, size: int, lengths: Int[ArrayLike, " rows"] | None = None
+    ) -> Float[Array, "rows size"]:
+        traced = self._traced
+        if traced.columns and self.columns is None:
+            raise ValueError("this prior has no documents; use model.program(corpus)")
+        if not self.learns:
+            return self.effective().declare(rows, size, lengths)
+        return traced.over_documents(traced.story, self.columns or {}).declare(rows, size, lengths)
+
+    def penalty(self) -> Float[Array, ""]:
+        return self._traced.values(self.locations | self.points)[1]
+
+    def lassos(self) -> dict[str, Any]:
+        if not (self.traced and self.traced.lassos):
+            return {}
+        lassos = self.traced.lassos
+        return {"locations": {name: Lasso(float(name in lassos)) for name in self.locations}}
+
+    def objective(self, log_prob: Callable[[Self], Array], key: Array) -> Float[Array, ""]:
+        """Minus the evidence lower bound, from two opposite draws, whose errors mostly cancel."""
+        if self.log_scales is None:
+            return super().objective(log_prob, key)
+        noise = optax.tree.random_like(key, self.locations, jax.random.normal)
+
+        def at(distance: Array) -> Array:
+            return self._moved(distance, noise).objective(log_prob, key)
+
+        return jax.vmap(at)(jnp.array([-1.0, 1.0])).mean() - optax.tree.sum(self.log_scales)
+
+    def default_optimizer(self) -> optax.GradientTransformation:
+        if self.lassos():
+            return fista()
+        return optax.adam(lambda step: STEP_SIZE / jnp.sqrt(1 + step / FULL_STEPS), b2=0.99)
+
+    @property
+    def position(self) -> Parameters:
+        return self.locations if self.learns else {}
+
+    def at_position(self, position: Parameters) -> Self:
+        return replace(self, locations=position, log_scales=None) if position else self
+
+    @property
+    def learns(self) -> bool:
+        return bool(self.steps and (self.locations or self.points))
+
+    @property
+    def has_hyperprior(self) -> bool:
+        return True
+
+    def by_document(self, corpus: Corpus) -> ByDocument:
+        read = self._traced.columns.items()
+        return {name: coding.read(name, column(corpus, name)) for name, coding in read}
+
+    def given(self, arrays: ByDocument) -> Self:
+        return replace(self, columns=arrays if jax.tree.leaves(arrays) else None)
+
+    def check(self, side: str, size: int) -> None:
+        if not callable(self.function):
+            raise ValueError(f"function must take data and give a prior, not be {self.function!r}")
+        check_choice("method", self.method, ("variational", "map"))
+        super().check(side, size)
+
+    def for_words(self, vocabulary: list[str]) -> Self:
+        return replace(self, side="word")
+
+    def for_corpus(self, corpus: Corpus, n_topics: int) -> Self:
+        """A fitted prior goes on from what it has learned."""
+        from dstm_jax.models.binding import bound
+
+        if self.traced is not None:
+            same_words = self.traced.vocabulary == column_names(corpus.vocabulary, corpus.n_words)
+            if self.traced.n_topics != n_topics or not (same_words or self.side == "doc"):
+                raise ValueError(
+                    "this FunctionPrior was fitted to other topics or words; pass its .function"
+                )
+            return replace(self, report=None)
+        traced, start = bound(self.function, self.side, corpus, n_topics, self.method == "map")
+        log_scales = jax.tree.map(lambda x: np.full_like(x, np.log(FIRST_SCALE)), start.locations)
+        return replace(
+            self,
+            traced=traced,
+            locations=start.locations,
+            log_scales=log_scales if self.method == "variational" else None,
+            points=start.points,
+        )
+
+    def extended(self, frequencies: Any, batch: Corpus, n_topics: int) -> None:
+        return None
+
+    @property
+    def _traced(self) -> Traced:
+        if self.traced is None:
+            raise ValueError("this prior is not fitted; the fitted one is on the model")
+        return self.traced
+
+    def _moved(self, distance: ArrayLike, directions: Mapping[str, ArrayLike]) -> Self:
+        """The point that lies this many standard deviations from the centre."""
+        locations = {
+            name: centre + distance * jnp.exp(self.log_scales[name]) * directions[name]
+            for name, centre in self.locations.items()
+        }
+        return replace(self, locations=locations, log_scales=None)
+
+    def _means(self) -> dict[str, Array]:
+        if self.log_scales is None:
+            return self._traced.values(self.locations | self.points)[0]
+        # Neighbours move in opposite directions, or a simplex would take their noise as shared.
+        signs = {
+            name: 1 - 2 * (jnp.arange(jnp.size(centre)).reshape(jnp.shape(centre)) % 2)
+            for name, centre in self.locations.items()
+        }
+        at_nodes = [self._moved(float(node), signs)._means() for node in NODES]
+        return jax.tree.map(lambda *x: sum(map(jnp.multiply, NODE_WEIGHTS.tolist(), x)), *at_nodes)

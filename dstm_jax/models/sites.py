@@ -1,0 +1,128 @@
+"""What the trace of a NumPyro function says of its continuous latent variables."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jaxtyping import Array, Float
+from numpyro import handlers
+from numpyro.distributions.transforms import AffineTransform, Transform, biject_to
+
+from dstm_jax.models.selection import unwrapped
+
+Story = Callable[[], Any]  # NumPyro code that ends in a prior
+Point = dict[str, Array]  # by site, on the whole real line
+
+JITTER = 1e-3  # a product of two sites has no gradient where both are zero
+
+
+class Start(NamedTuple):
+    locations: Point  # of the sample sites
+    points: Point  # of the `param` sites
+    lassos: tuple[str, ...]  # the sites whose density is left to proximal steps
+
+
+class Run(NamedTuple):
+    values: dict[str, Array]
+    penalty: Float[Array, ""]  # minus the log density of the point, less that under the lassos
+    result: Any
+
+
+def start_of(story: Story, proximal: bool) -> Start:
+    """Every site in the middle of its prior. Raises a ValueError for one that cannot be learned."""
+    locations, points, lassos, rng = {}, {}, [], np.random.default_rng(0)
+
+    def centre(site: dict[str, Any]) -> Any:
+        name = site["name"]
+        if site["type"] == "param":
+            value = site["args"][0]
+            value = value(jax.random.key(0)) if callable(value) else value
+            points[name] = _transform(site, False).inv(jnp.asarray(value, float))
+            return value
+        if not _is_latent(site):
+            return None
+        if site["fn"].support.is_discrete:
+            raise ValueError(
+                f"the site {name!r} is discrete, and a function may have only continuous ones. "
+                "Return a SpikeSlabPrior, or write a subclass of dstm.Prior with declare, "
+                "summarise and pseudo_counts"
+            )
+        lasso = proximal and isinstance(unwrapped(site["fn"]), dist.Laplace)
+        transform = _transform(site, lasso)
+        middle = np.nan_to_num(transform.inv(_middle(site)), posinf=0, neginf=0)
+        locations[name] = np.float32(middle + JITTER * rng.standard_normal(np.shape(middle)))
+        lassos.extend([name] * lasso)
+        return transform(locations[name])
+
+    handlers.trace(handlers.substitute(handlers.seed(story, 0), substitute_fn=centre)).get_trace()
+    return Start(locations, points, tuple(lassos))
+
+
+def run_at(story: Story, point: Point, lassos: tuple[str, ...]) -> Run:
+    """Run the story with every site at its place in `point`."""
+    log_density = jnp.zeros(())
+
+    def constrained(site: dict[str, Any]) -> Any:
+        nonlocal log_density
+        if site["type"] != "param" and not _is_latent(site):
+            return None
+        name = site["name"]
+        transform = _transform(site, name in lassos)
+        value = transform(point[name])
+        if site["type"] == "sample" and name not in lassos:
+            log_density += transform.log_abs_det_jacobian(point[name], value).sum()
+        return value
+
+    with (
+        handlers.block(),
+        handlers.trace() as trace,
+        handlers.substitute(substitute_fn=constrained),
+    ):
+        result = story()
+    for name, site in trace.items():
+        if site["type"] == "sample" and name not in lassos:
+            scale = 1 if site["scale"] is None else site["scale"]
+            log_density += (scale * site["fn"].log_prob(site["value"])).sum()
+    return Run({name: trace[name]["value"] for name in point}, -log_density, result)
+
+
+def run_with(story: Story, values: dict[str, Array]) -> tuple[dict[str, Array], Any]:
+    """The deterministic sites and the story's result, when the other sites have these values."""
+    with handlers.block(), handlers.trace() as trace, handlers.substitute(data=values):
+        result = story()
+    return {
+        n: site["value"] for n, site in trace.items() if site["type"] == "deterministic"
+    }, result
+
+
+def has_continuous_sites(story: Story) -> bool:
+    sites = handlers.trace(handlers.seed(story, 0)).get_trace().values()
+    return any(_is_latent(site) and not site["fn"].support.is_discrete for site in sites)
+
+
+def _is_latent(site: dict[str, Any]) -> bool:
+    return site["type"] == "sample" and not site["is_observed"]
+
+
+def _transform(site: dict[str, Any], lasso: bool) -> Transform:
+    """From the real line to the site's support. Under a lasso, from a standard Laplace."""
+    if site["type"] == "param":
+        return biject_to(site["kwargs"].get("constraint", dist.constraints.real))
+    if lasso:
+        laplace = unwrapped(site["fn"])
+        return AffineTransform(laplace.loc, laplace.scale)
+    return biject_to(site["fn"].support)
+
+
+def _middle(site: dict[str, Any]) -> Array:
+    """The median, or else the mean. One from draws would favour some topics by chance."""
+    shape, kind = site["fn"].shape(site["kwargs"]["sample_shape"]), unwrapped(site["fn"])
+    for middle in (lambda: kind.icdf(0.5), lambda: kind.mean):
+        try:
+            return jnp.broadcast_to(middle(), shape)
+        except (NotImplementedError, ImportError):
+            continue
+    return kind.support.feasible_like(jnp.zeros(shape))
