@@ -7,7 +7,6 @@ common. Draws have no such bias, but take ten times the sweeps.
 
 from dstm_jax.inference.cvb0.fitting import fit_cvb0
 from dstm_jax.inference.gibbs.fitting import fit_gibbs
-from dstm_jax.inference.learning.learner import held
 from dstm_jax.inference.runtime.job import Fit, Job
 from dstm_jax.models.priors.prior import Prior
 
@@ -26,6 +25,6 @@ def fit_after_draws(job: Job, doc_prior: Prior, word_prior: Prior, list_length: 
         job._replace(report=lambda _: None, checkpoint=None), doc_prior, word_prior, 1
     )
     start = job.start._replace(counts=drawn.counts.T, guided=True)
-    priors = held(drawn.doc_prior), held(drawn.word_prior)
+    priors = drawn.doc_prior.held(), drawn.word_prior.held()
     fit = fit_cvb0(job._replace(start=start), *priors, list_length)
     return fit._replace(doc_prior=drawn.doc_prior, word_prior=drawn.word_prior)

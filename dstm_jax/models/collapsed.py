@@ -27,7 +27,7 @@ def log_sequence(concentration: Table, counts: Table) -> Float[Array, "*rows"]:
 
 @dataclass(frozen=True, eq=False)
 class Collapsed:
-    """A NumPyro model without arguments, whose built-in latent sites are all discrete."""
+    """A NumPyro model without arguments, whose latent sites are discrete but for hyperpriors."""
 
     doc_prior: Prior
     word_prior: Prior
@@ -41,7 +41,7 @@ class Collapsed:
         return np.repeat(np.arange(len(self.corpus)), self.corpus.lengths)
 
     def __call__(self) -> None:
-        one_topic = self.doc_prior.has_one_topic()
+        one_topic = self.doc_prior.outline().has_one_topic()
         topic = self._topic_of_documents() if one_topic else self._topic_of_tokens()
         words = self.corpus.tokens
         if self.topics is not None:
@@ -69,7 +69,9 @@ class Collapsed:
             weights = jnp.full_like(sizes, self.doc_prior.smoothing)
             numpyro.factor("topics", log_sequence(weights, sizes))
         else:
-            weights = self.doc_prior.topic_weights(jnp.zeros((len(topic), self.n_topics)))
+            with handlers.scope(prefix="doc_prior", divider="."):
+                prior = self.doc_prior.realised()
+            weights = prior.topic_weights(jnp.zeros((len(topic), self.n_topics)))
             numpyro.factor(
                 "topics", dist.Categorical(logits=jnp.log(weights)).log_prob(topic).sum()
             )

@@ -74,7 +74,7 @@ class Program(NamedTuple):
             raise ValueError("the documents hold no words; pass lists of tokens to keep them all")
         if topics is not None:
             topics = self._checked(np.asarray(topics, float), corpus)
-        priors = as_declared(self.doc_prior), as_declared(self.word_prior)
+        priors = _conditioned(self.doc_prior), _conditioned(self.word_prior)
         return Collapsed(*priors, self.n_topics, corpus, topics)
 
     def _checked(
@@ -89,3 +89,9 @@ class Program(NamedTuple):
         if not topics[:, corpus.tokens].any(0).all():
             raise ValueError("the documents hold a word that has probability 0 in every topic")
         return topics
+
+
+def _conditioned(prior: Prior) -> Prior:
+    """The prior of a posterior: what has a penalty in place of a hyperprior stays as it is."""
+    prior = prior.with_parts([part if part.has_hyperprior else part.held() for part in prior.parts])
+    return as_declared(prior if prior.learns else prior.effective())

@@ -98,9 +98,11 @@ def run_with(story: Story, values: dict[str, Array]) -> tuple[dict[str, Array], 
     }, result
 
 
-def has_continuous_sites(story: Story) -> bool:
-    sites = handlers.trace(handlers.seed(story, 0)).get_trace().values()
-    return any(_is_latent(site) and not site["fn"].support.is_discrete for site in sites)
+def continuous_sites(story: Story) -> dict[str, tuple[int, ...]]:
+    """The shapes of its continuous latent variables."""
+    sites = handlers.trace(handlers.seed(story, 0)).get_trace()
+    latent = {name: site for name, site in sites.items() if _is_latent(site)}
+    return {n: jnp.shape(s["value"]) for n, s in latent.items() if not s["fn"].support.is_discrete}
 
 
 def _is_latent(site: dict[str, Any]) -> bool:

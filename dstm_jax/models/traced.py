@@ -74,6 +74,8 @@ class Traced:
         if result is None:
             raise ValueError("the function must return a concentration, or a prior")
         prior = result if isinstance(result, Prior) else DirichletPrior(result)
+        # Private fields may describe the settings that the prior had before.
+        prior = type(prior)(**{name: x for name, x in vars(prior).items() if name[0] != "_"})
         if prior.row_field is None:
             return prior
         table = jnp.asarray(getattr(prior, prior.row_field), float)

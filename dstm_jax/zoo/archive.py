@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterable
 from numbers import Real
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import optax
 
+from dstm_jax.corpus.corpus import column_names
 from dstm_jax.corpus.tokenizer import Tokenizer
 from dstm_jax.files import FilePath, replacing
 from dstm_jax.inference.runtime.job import Fit, Sweep
@@ -23,18 +24,22 @@ from dstm_jax.models.priors.covariate import CovariatePrior
 from dstm_jax.models.priors.dirichlet import DirichletPrior
 from dstm_jax.models.priors.embedding import EmbeddingPrior
 from dstm_jax.models.priors.focused import FocusedPrior
+from dstm_jax.models.priors.function import FunctionPrior, as_function
 from dstm_jax.models.priors.informed import InformedPrior
 from dstm_jax.models.priors.learned import Report
 from dstm_jax.models.priors.one_topic import OneTopicPrior
 from dstm_jax.models.priors.printed import PrintedPrior
-from dstm_jax.models.priors.prior import Prior
+from dstm_jax.models.priors.prior import Prior, as_prior
 from dstm_jax.models.priors.seed_words import SeedWordsPrior
 from dstm_jax.models.priors.sparse import GroupPrior, SparsePrior
 from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
+from dstm_jax.models.priors.sums import SumPrior
+from dstm_jax.models.priors.topic_rates import TopicRatesPrior
 from dstm_jax.models.priors.word_features import WordFeaturesPrior
+from dstm_jax.zoo import saved_functions
 from dstm_jax.zoo.fitted import Fitted
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 BUILT_IN = (
     CovariatePrior,
     DirichletPrior,
@@ -46,6 +51,8 @@ BUILT_IN = (
     SeedWordsPrior,
     SparsePrior,
     SpikeSlabPrior,
+    SumPrior,
+    TopicRatesPrior,
     WordFeaturesPrior,
 )
 PRIORS = {prior.__name__: prior for prior in BUILT_IN}
@@ -58,10 +65,9 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
     arrays = {"counts": fit.counts, "weights": fit.weights, "sizes": fit.sizes}
     arrays |= {f"results.{name}": array for name, array in fitted.results.items()}
     names: dict[int, str] = {}
-    if isinstance(fit.word_prior, InformedPrior) and "word_prior" in settings:
-        settings = settings | {
-            "word_prior": _without_sources(settings["word_prior"], fit.word_prior)
-        }
+    if isinstance(setting := settings.get("word_prior"), Prior):
+        parts = list(map(_without_sources, setting.parts, fit.word_prior.parts))
+        settings = settings | {"word_prior": setting.with_parts(parts)}
 
     def encode(value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -77,8 +83,12 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
             return {"$report": vars(value)}
         if type(value) in BUILT_IN:
             return {"$prior": type(value).__name__, **_fields(value)}
+        if isinstance(value, FunctionPrior):
+            return saved_functions.described(value)
         if isinstance(value, Prior):
             return _signature(value)
+        if callable(value):
+            return saved_functions.described(FunctionPrior(value))
         raise TypeError(f"cannot save a setting of type {type(value).__name__}")
 
     description = {
@@ -111,20 +121,22 @@ def _fields(prior: Prior) -> dict[str, Any]:
     return {
         name: value
         for name, value in vars(prior).items()
-        if name != "optimizer" and not (name.startswith("_") and value is None)
+        if name not in ("optimizer", "_factors") and not (name.startswith("_") and value is None)
     }
 
 
 def _found_by_fit(fitted: Prior, setting: Prior | None) -> dict[str, Any] | None:
     """For a user's document prior, the fields that the fit has set or learned."""
-    if type(fitted) in BUILT_IN:
+    if type(fitted) in (*BUILT_IN, FunctionPrior):
         return None
     fields = _fields(fitted).items()
     return {name: value for name, value in fields if value is not getattr(setting, name, None)}
 
 
-def _without_sources(setting: InformedPrior, fitted: InformedPrior) -> InformedPrior:
+def _without_sources(setting: Prior, fitted: Prior) -> Prior:
     """The prior as a setting. A user's table or corpus gives way to its entries for our words."""
+    if not (isinstance(setting, InformedPrior) and isinstance(fitted, InformedPrior)):
+        return setting
     given = {name: value for name, value in vars(setting).items() if name not in setting.parameters}
     plain = str | PathLike | Real | optax.GradientTransformation | None
     if setting.vocabulary is not None or all(isinstance(v, plain) for v in given.values()):
@@ -136,23 +148,27 @@ class Unloadable(ValueError):
     """A sound file that cannot be opened as asked."""
 
 
-def read_archive(
-    path: FilePath, tokenizer: Callable[[str], Iterable[str]] | None, doc_prior: Prior | None
-) -> tuple[str, dict[str, Any], Fitted]:
+class Code(NamedTuple):
+    """What a file cannot hold, and the user gives again."""
+
+    tokenizer: Callable[[str], Iterable[str]] | None = None
+    doc_prior: Any = None
+    word_prior: Any = None
+
+
+def read_archive(path: FilePath, code: Code) -> tuple[str, dict[str, Any], Fitted]:
     """The model's kind, settings and state, with the code that the file cannot hold put back."""
     with Path(path).open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                return _parse(dict(archive), tokenizer, doc_prior)
+                return _parse(dict(archive), code)
         except Unloadable:
             raise
         except Exception as error:
             raise ValueError(f"{path} is damaged, or is not a dstm-jax model") from error
 
 
-def _parse(
-    arrays: Arrays, function: Callable[[str], Iterable[str]] | None, doc_prior: Prior | None
-) -> tuple[str, dict[str, Any], Fitted]:
+def _parse(arrays: Arrays, code: Code) -> tuple[str, dict[str, Any], Fitted]:
     text = arrays["description"].tobytes()
     if (version := json.loads(text)["format_version"]) > FORMAT_VERSION:
         raise Unloadable(
@@ -176,26 +192,19 @@ def _parse(
         raise ValueError("the tables do not match")
 
     settings = _with_tuples(saved["settings"])
-    if isinstance(saved["word_prior"], dict):
+    sizes_known = len(sizes), column_names(saved["vocabulary"], n_words)
+    if code.word_prior is not None:
+        saved["word_prior"] = _word_prior(saved["word_prior"], code.word_prior, *sizes_known)
+        settings["word_prior"] = code.word_prior
+    elif not all(isinstance(part, Prior) for part in _parts(saved["word_prior"])):
         # Its pseudo-counts are all that a fitted model needs of a word prior.
         stand_in = DirichletPrior(np.maximum(weights - counts, 1e-12))
         saved["word_prior"] = settings["word_prior"] = stand_in
         saved["takes_new_words"] = False
     if isinstance(saved["doc_prior"], dict):
-        name = saved["doc_prior"]["$custom"]
-        if doc_prior is None or _signature(doc_prior) not in (
-            saved["doc_prior"],
-            settings.get("doc_prior"),
-        ):
-            raise Unloadable(
-                f"the model has your own prior: pass doc_prior={name}(...), set as for the fit"
-            )
-        values = _with_tuples(saved.get("doc_values") or {})
-        saved["doc_prior"], settings["doc_prior"] = (
-            dataclasses.replace(doc_prior, **values),
-            doc_prior,
-        )
-    elif doc_prior is not None:
+        saved["doc_prior"] = _doc_prior(saved, code.doc_prior, *sizes_known)
+        settings["doc_prior"] = code.doc_prior
+    elif code.doc_prior is not None:
         raise Unloadable("the model's document prior is in its file: leave doc_prior out")
 
     history = [Sweep(*sweep) for sweep in saved["history"]]
@@ -204,13 +213,58 @@ def _parse(
     }
     fit = Fit(counts, weights, sizes, **fields)
     results = {name[8:]: array for name, array in arrays.items() if name.startswith("results.")}
-    tokenizer = _tokenizer(saved["tokenizer"], function)
+    tokenizer = _tokenizer(saved["tokenizer"], code.tokenizer)
     fitted = Fitted(
         fit, saved["vocabulary"], tokenizer, saved["text_column"], saved["seed"], results
     )
     fitted.takes_new_words = saved.get("takes_new_words", False)
     fitted.n_themes = saved.get("n_themes")
     return saved["model"], settings, fitted
+
+
+def _doc_prior(saved: dict[str, Any], given: Any, n_topics: int, vocabulary: list[str]) -> Prior:
+    fitted = saved["doc_prior"]
+    if "$function" in fitted:
+        return _function(fitted, given, n_topics, vocabulary)
+    if not isinstance(given, Prior) or _signature(given) not in (
+        fitted,
+        saved["settings"].get("doc_prior"),
+    ):
+        raise Unloadable(
+            f"the model has your own prior: pass doc_prior={fitted['$custom']}(...), "
+            "set as for the fit"
+        )
+    return dataclasses.replace(given, **_with_tuples(saved.get("doc_values") or {}))
+
+
+def _word_prior(saved: Any, given: Any, n_topics: int, vocabulary: list[str]) -> Prior:
+    """The saved prior, with the code of its functions from the `given` one."""
+    parts, given = list(_parts(saved)), as_prior(given, "word")
+    unsaved = [part for part in parts if isinstance(part, dict)]
+    if not unsaved or any("$function" not in part for part in unsaved):
+        raise Unloadable("word_prior is for a prior that is a function: leave it out")
+    if len(parts) != len(given.parts):
+        raise Unloadable(f"the model's word prior adds up {len(parts)} priors; pass the same sum")
+    for place, (part, own) in enumerate(zip(parts, given.parts, strict=True)):
+        if isinstance(part, dict):
+            parts[place] = _function(part, own, n_topics, vocabulary)
+    return given.with_parts(parts)
+
+
+def _function(saved: dict[str, Any], given: Any, n_topics: int, vocabulary: list[str]) -> Prior:
+    side, name = saved["side"], saved["$function"]
+    if given is None:
+        raise Unloadable(
+            f"the model has your own prior: load it in Python, with {side}_prior={name}"
+        )
+    prior = as_function(as_prior(given, side), side)
+    if not (restored := saved_functions.restored(saved, prior, n_topics, vocabulary)):
+        raise Unloadable(f"{side}_prior does not compute what {name} did in the fit")
+    return restored
+
+
+def _parts(saved: Any) -> tuple[Any, ...]:
+    return saved.parts if isinstance(saved, Prior) else (saved,)
 
 
 def _tokenizer(

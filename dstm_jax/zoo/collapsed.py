@@ -15,7 +15,14 @@ from dstm_jax.inference.runtime.devices import make_mesh
 from dstm_jax.inference.runtime.job import Fit, Job
 from dstm_jax.inference.start.guides import Guides, matched
 from dstm_jax.inference.stochastic_em import can_afford_draws, fit_after_draws
-from dstm_jax.models.priors.prior import Prior, arrays_of, checked, for_vocabulary, prepared
+from dstm_jax.models.priors.prior import (
+    Prior,
+    arrays_of,
+    checked,
+    for_topics,
+    for_vocabulary,
+    prepared,
+)
 from dstm_jax.zoo.estimator import Estimator, check_size
 from dstm_jax.zoo.fitted import Fitted
 from dstm_jax.zoo.running import naming_lost_processes
@@ -44,21 +51,14 @@ class CollapsedEstimator(Estimator):
         raise NotImplementedError
 
     def program(self, vocabulary: Sequence[str] | Corpus) -> "Program":
-        """The model as a NumPyro program over these words, or a corpus's. It need not be fitted."""
-        from dstm_jax.models.program import Program
+        """The model as a NumPyro program over these words, or a corpus's.
 
+        It need not be fitted. If it is, its priors are held at what they learned.
+        """
         corpus = vocabulary
         if not isinstance(corpus, Corpus):
             corpus = Corpus.from_counts(np.zeros((0, len(corpus))), list(corpus))
-        chosen = self.n_topics == "auto" and self.__sklearn_is_fitted__()
-        check_size(n_topics := self.n_topics_ if chosen else self.n_topics, corpus.n_words)
-        n_topics = int(n_topics)
-        doc_prior, word_prior = self.priors()
-        doc_prior = prepared(doc_prior, "doc", corpus, n_topics)
-        word_prior = prepared(word_prior, "word", corpus, n_topics)
-        if len(corpus):
-            doc_prior = doc_prior.given(arrays_of(doc_prior, corpus))
-        return Program(doc_prior, word_prior, n_topics, corpus.n_words, corpus.vocabulary)
+        return self._program(corpus, learned=self.__sklearn_is_fitted__())
 
     def partial_fit(self, X: Any, y: None = None) -> Self:
         """Learn from a further batch; the first is fitted as by `fit`.
@@ -104,6 +104,37 @@ class CollapsedEstimator(Estimator):
     def _list_length(self) -> int | None:
         return None if is_auto(self.list_length) else int(self.list_length)
 
+    @property
+    def _has_learned_words(self) -> bool:
+        if not self.__sklearn_is_fitted__():
+            return False
+        return self.word_prior_.learns or self.priors()[1].has_hyperprior
+
+    def _program(self, corpus: Corpus, learned: bool) -> "Program":
+        from dstm_jax.models.program import Program
+
+        chosen = self.n_topics == "auto" and self.__sklearn_is_fitted__()
+        check_size(n_topics := self.n_topics_ if chosen else self.n_topics, corpus.n_words)
+        n_topics = int(n_topics)
+        learned = learned and n_topics == self.n_topics_
+        doc_prior, word_prior = self.priors()
+        if learned:
+            doc_prior = self.doc_prior_.held()
+        else:
+            doc_prior = prepared(doc_prior, "doc", corpus, n_topics)
+        if not (learned and self._has_learned_words):
+            word_prior = prepared(word_prior, "word", corpus, n_topics)
+        elif corpus.n_words == self.n_features_in_ and corpus.vocabulary == self._fitted.vocabulary:
+            word_prior = self.word_prior_.held()
+        else:
+            raise ValueError(
+                "the model learned its word prior over its own vocabulary; pass model.align(docs), "
+                "or a model that is not fitted"
+            )
+        if len(corpus):
+            doc_prior = doc_prior.given(arrays_of(doc_prior, corpus))
+        return Program(doc_prior, word_prior, n_topics, corpus.n_words, corpus.vocabulary)
+
     def _diagnostic(self, name: str) -> float:
         if (diagnostics := self._fitted.fit.diagnostics) is None:
             raise AttributeError(f"only a fit with engine='gibbs' has {name}_")
@@ -117,7 +148,7 @@ class CollapsedEstimator(Estimator):
 
         def solve(job: Job) -> Fit:
             documents = prepared(doc_prior, "doc", corpus, job.n_topics)
-            words = word_prior.for_corpus(corpus, job.n_topics)
+            words = for_topics(word_prior, "word", corpus, job.n_topics)
             hints = words.hints(corpus)
             start = matched(job.start, corpus.counts, hints)
             fit = self._infer(job._replace(start=start), documents, words)

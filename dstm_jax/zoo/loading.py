@@ -1,11 +1,10 @@
 """A saved model, back as an estimator."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from dstm_jax.files import FilePath
-from dstm_jax.models.priors.prior import Prior
-from dstm_jax.zoo.archive import read_archive
+from dstm_jax.zoo.archive import Code, read_archive
 from dstm_jax.zoo.btm import BTM
 from dstm_jax.zoo.estimator import Estimator
 from dstm_jax.zoo.lda import LDA
@@ -20,13 +19,8 @@ MODELS: dict[str, type[Estimator]] = {
 }
 
 
-def read_model(
-    path: FilePath,
-    models: Mapping[str, type[Model]],
-    tokenizer: Callable[[str], Iterable[str]] | None = None,
-    doc_prior: Prior | None = None,
-) -> Model:
-    kind, settings, fitted = read_archive(path, tokenizer, doc_prior)
+def read_model(path: FilePath, models: Mapping[str, type[Model]], **code: Any) -> Model:
+    kind, settings, fitted = read_archive(path, Code(**code))
     if kind not in models:
         raise ValueError(f"{path} holds a {kind!r} model, which this dstm-jax lacks; upgrade it")
     # A user's subclass opens as the model that it extends, without the settings that it added.

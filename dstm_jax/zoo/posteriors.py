@@ -27,7 +27,8 @@ def exact_posterior(model: Estimator, docs: Any, topics: Any = None) -> Marginal
     """The posterior by enumerating every assignment of topics, in float64.
 
     The model need not be fitted. `topics` holds the topics fixed: a row of probabilities for each,
-    over the documents' vocabulary or a fitted model's. A prior's learned parameters stay as given.
+    over the documents' vocabulary or a fitted model's. A fitted model's priors are held at what they
+    learned, and a `LearnedPrior` that is not fitted stays as given.
     """
     collapsed = collapse(model, docs, topics)
     return named(enumerate_posterior(collapsed), collapsed)
@@ -78,7 +79,7 @@ def collapse(model: Estimator, docs: Any, topics: Any) -> Collapsed:
     if not isinstance(model, CollapsedEstimator):
         raise ValueError(f"{type(model).__name__} is not a choice of two priors, as this needs")
     fitted = model.__sklearn_is_fitted__()
-    if fitted and np.shape(topics)[1:] == model.topic_word_.shape[1:]:
+    if model._has_learned_words or (fitted and np.shape(topics)[1:] == (model.n_features_in_,)):
         corpus = model.align(docs)
     else:
         corpus = Corpus.of(docs)

@@ -84,10 +84,14 @@ def load(
     path: FilePath,
     *,
     tokenizer: Callable[[str], Iterable[str]] | None = None,
-    doc_prior: Prior | None = None,
+    doc_prior: Prior | Callable[[Any], Any] | None = None,
+    word_prior: Prior | Callable[[Any], Any] | None = None,
 ) -> Transformer:
     """Open a file that `save` wrote. Nothing in the file is run.
 
     Code cannot be saved, so pass your own `tokenizer` or `doc_prior` again if the model had one.
+    A function as `word_prior` is needed only for its values, or to go on learning.
     """
-    return read_model(path, TRANSFORMERS, tokenizer, doc_prior)
+    return read_model(
+        path, TRANSFORMERS, tokenizer=tokenizer, doc_prior=doc_prior, word_prior=word_prior
+    )

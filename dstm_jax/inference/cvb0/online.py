@@ -5,7 +5,7 @@ from jax.sharding import Mesh
 
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.cvb0.engine import CVB0
-from dstm_jax.inference.learning.learner import between, held
+from dstm_jax.inference.learning.learner import between
 from dstm_jax.inference.runtime.devices import in_float32
 from dstm_jax.inference.runtime.job import Fit, Sweep, has_settled
 from dstm_jax.inference.runtime.padding import padded
@@ -20,7 +20,7 @@ def absorb(
     frequencies = padded(fit.counts.sum(0), batch.n_words) + batch.counts.sum(0)
     extended = fit.word_prior.extended(frequencies, batch, n_topics)
     # Learning would compile anew whenever the vocabulary grew.
-    word_prior = fit.word_prior if extended is None else held(extended)
+    word_prior = fit.word_prior if extended is None else extended.held()
 
     engine = CVB0.on(mesh, batch, fit.doc_prior, n_topics, list_length)
     state = engine.init(word_prior, np.zeros((0, n_topics)), earlier=fit)

@@ -152,7 +152,7 @@ class Problem(Tree):
             self.rows.counts.shape[1:],
             self.with_part(part).given(self.arrays).effective(),
         )
-        mass = jnp.broadcast_to(plain.least_concentration(), shape).sum(-1)
+        mass = jnp.broadcast_to(plain.concentration_given(0.0), shape).sum(-1)
         slopes = jax.grad(lambda mass: self.rows.log_normalisers(mass).sum())(mass)
         return part.curvature(
             part.given(self.arrays).concentration() * jnp.ones(shape) * slopes[:, None]

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jaxtyping import Array, Float
 from numpyro import handlers
 
@@ -14,49 +15,60 @@ from dstm_jax.checks import check_choice, check_whole
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.cvb0.rules.base import normalised
 from dstm_jax.inference.learning.learner import Learner
+from dstm_jax.inference.learning.pooling import Pool
 from dstm_jax.inference.reference.engines import check_batches, check_gibbs
 from dstm_jax.inference.reference.exact.rows import Declaration, Row, row_posterior
 from dstm_jax.models.collapsed import log_sequence
 from dstm_jax.models.priors.dirichlet import DirichletPrior
 from dstm_jax.models.priors.one_topic import OneTopicPrior
 from dstm_jax.models.priors.printed import as_declared
-from dstm_jax.models.priors.prior import Prior, Table, arrays_of, prepared
+from dstm_jax.models.priors.prior import Prior, Table, arrays_of, as_prior, checked, prepared
+from dstm_jax.models.row_counts import RowCounts
 
 DOCUMENTS = ["plum pear plum", "bolt nut gear", "fig nut", "pear fig gear gear"]
 DRAWS = 4000
 TOLERANCE = 1e-4
+HYPERPRIOR_DRAWS, DISTANCES = 200, (3.0, 30.0, 3000.0)
 
 Counts = Float[np.ndarray, "rows size"]
 
 
-def check_prior(prior: Prior, side: str | None = None, docs: Any = None, n_topics: int = 3) -> None:
+def check_prior(prior: Any, side: str | None = None, docs: Any = None, n_topics: int = 3) -> None:
     """Raise an AssertionError that names the first statement which the prior makes false.
 
-    `side` is "word" or "doc"; by default "word", unless the prior's `check` refuses that. `docs`
+    `side` is "word" or "doc"; by default "word", unless the prior cannot serve as that. `docs`
     are what it is prepared for: give a few if it needs certain words or columns.
     """
     check_choice("side", side, ("word", "doc", None))
     check_whole("n_topics", n_topics, 2)
     corpus = Corpus.of(DOCUMENTS if docs is None else docs)
-    side = side or _usual_side(prior, corpus.n_words)
+    side = side or _usual_side(as_prior(prior, "word"), corpus, n_topics)
+    prior = checked(prior, side, corpus.n_words if side == "word" else n_topics)
+    if prior.is_derived:
+        with _statement("the function gives a prior"):
+            prepared(prior, side, corpus, n_topics)
     prior = as_declared(prepared(prior, side, corpus, n_topics))
     shape = (len(corpus), n_topics) if side == "doc" else (n_topics, corpus.n_words)
-    arrays = arrays_of(prior, corpus) if side == "doc" else {}
-    declared = Declaration(prior.given(arrays), *shape, corpus.lengths if side == "doc" else None)
+    arrays, lengths = (arrays_of(prior, corpus), corpus.lengths) if side == "doc" else ({}, None)
 
+    def held(prior: Prior) -> Declaration:
+        return Declaration(prior.given(arrays).effective().held(), *shape, lengths)
+
+    declared = held(prior)
     _check(declared)
     if prior.learns:
+        _check_hyperprior(Declaration(prior.given(arrays), *shape, lengths))
         with _statement("a step of learning leaves the parameters finite"):
             counts = jnp.array(_counts(declared))
-            moved = jax.jit(Learner.step)(Learner.of(prior), counts, jnp.sign(counts), arrays).prior
-            assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(moved))
+            learner = Learner.of(prior, Pool(arrays) if side == "doc" else None)
+            prior = jax.jit(Learner.step)(learner, counts, jnp.sign(counts), arrays).prior
+            assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(prior))
         # Starting values, often zeros, can hide a mistake.
-        prior, declared = moved, declared._replace(prior=moved.given(arrays))
-        _check(declared)
+        _check(declared := held(prior))
     if side == "doc":
         with _statement("a document has the same prior in any batch and block of CVB0"):
             check_batches(prior, corpus, n_topics)
-        if not prior.has_one_topic():
+        if not declared.prior.has_one_topic():
             with _statement("Gibbs sampling follows the declaration"):
                 check_gibbs(declared, corpus)
 
@@ -83,6 +95,21 @@ def _check(declared: Declaration) -> None:
         _check_fast_functions(declared, counts)
 
 
+def _check_hyperprior(declared: Declaration) -> None:
+    prior, rng = declared.prior, np.random.default_rng(0)
+    with _statement("no draw of the sites gives a negative concentration"):
+        keys = jax.random.split(jax.random.key(0), HYPERPRIOR_DRAWS)
+        drawn = jax.lax.map(lambda key: handlers.seed(prior.declare, key)(*declared[1:]), keys)
+        assert not (drawn < 0).any(), f"one holds {np.nanmin(drawn):.3g}"
+    with _statement("the parameters' prior density does not rise without end"):
+        directions = jax.tree.map(lambda x: rng.normal(size=np.shape(x)), prior.position)
+        for sign in (1, -1) if directions else ():
+            far = (optax.tree.scale(sign * distance, directions) for distance in DISTANCES)
+            penalties = np.array([prior.at_position(point).whole_penalty() for point in far])
+            falls = (np.diff(penalties) < 0).all()
+            assert not falls, f"the penalty falls to {penalties[-1]:.3g}; check its sign"
+
+
 def _check_fast_functions(declared: Declaration, counts: Counts) -> None:
     rows = np.arange(min(declared.rows, 4))
     exact = Row(
@@ -99,6 +126,12 @@ def _check_fast_functions(declared: Declaration, counts: Counts) -> None:
     ):
         weights = _smoothed(prior, table)
         _assert_close(normalised(weights)[rows], exact.means)
+    if declared.lengths is not None and declared.prior.defines("log_prob"):
+        with _statement("log_prob is the log chance of the counts under the declaration"):
+            some = table * (np.arange(declared.rows) < len(rows))[:, None]
+            found = declared.prior.log_prob(RowCounts.of(some, jnp.sign(some), True))
+            expected = exact.log_probs.sum()
+            assert np.isclose(found, expected, 10 * TOLERANCE), f"{found:.5g}, not {expected:.5g}"
     with _statement("selectors are the posterior chances of the site 'selected'"):
         if (selectors := prior.selectors(table, jnp.sign(table))) is not None:
             assert exact.selectors is not None, "the declaration has no such site"
@@ -165,10 +198,11 @@ def _assert_close(found: Any, expected: Any, floor: float = 0.01) -> None:
     assert gaps[worst] <= 10 * TOLERANCE, detail
 
 
-def _usual_side(prior: Prior, n_words: int) -> str:
+def _usual_side(prior: Prior, corpus: Corpus, n_topics: int) -> str:
     try:
-        if isinstance(prior, Prior):
-            prior.check("word", n_words)
+        prior.check("word", corpus.n_words)
+        if prior.has_hyperprior:
+            prepared(prior, "word", corpus, n_topics)
     except ValueError:
         return "doc"
     return "word"

@@ -4,7 +4,6 @@ import numpy as np
 
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.cvb0.fold_in import FoldIn
-from dstm_jax.inference.learning.learner import held
 from dstm_jax.inference.reference.exact.rows import Declaration, row_posterior
 from dstm_jax.inference.reference.sampling import gibbs_draws
 from dstm_jax.inference.runtime.devices import make_mesh
@@ -35,7 +34,7 @@ def check_gibbs(declared: Declaration, corpus: Corpus) -> None:
     """Compare the chances that a document's first two tokens are both in each topic."""
     n_topics, lengths = declared.size, corpus.lengths
     flat = np.full((n_topics, corpus.n_words), 1 / corpus.n_words)
-    model = Collapsed(held(declared.prior), DirichletPrior(), n_topics, corpus, flat)
+    model = Collapsed(declared.prior.held(), DirichletPrior(), n_topics, corpus, flat)
     draws, firsts = gibbs_draws(model, CHAINS, DRAWS, seed=0), lengths.cumsum() - lengths
     for row in np.flatnonzero(lengths > 1)[:DOCUMENTS].tolist():
         exact = np.exp(row_posterior(declared, row, 2 * np.eye(n_topics, dtype=int)).log_probs)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, field, replace
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +14,9 @@ from dstm_jax.checks import check_choice
 from dstm_jax.corpus.corpus import Corpus, column_names
 from dstm_jax.corpus.covariates import column
 from dstm_jax.models.priors.learned import LearnedPrior, learned
-from dstm_jax.models.priors.prior import ByDocument, Parameters, Prior
+from dstm_jax.models.priors.prior import ByDocument, Parameters, Prior, arrays_of
 from dstm_jax.models.proximal import Lasso, fista
-from dstm_jax.models.traced import Traced
+from dstm_jax.models.traced import Data, Traced
 from dstm_jax.models.tree import static
 
 FIRST_SCALE = 0.1  # of the variational Gaussians
@@ -46,6 +46,9 @@ class FunctionPrior(LearnedPrior):
     log_scales: Any = learned(None)
     points: Any = learned(None)  # by `param` site
     columns: Any = field(default=None, repr=False)
+    drawn: Any = field(default=None, repr=False)  # values of the sites, in place of those learned
+
+    has_hyperprior: ClassVar[bool] = True
 
     def __repr__(self) -> str:
         return f"FunctionPrior({getattr(self.function, '__name__', self.function)})"
@@ -64,15 +67,18 @@ class FunctionPrior(LearnedPrior):
             raise ValueError("this prior has no documents; use model.program(corpus).doc_prior")
         return self.effective().concentration()
 
-    def declare(
-        self, rows: int, size: int, lengths: Int[ArrayLike, " rows"] | None = None
-    ) -> Float[Array, "rows size"]:
+    def realised(self) -> Prior:
         traced = self._traced
         if traced.columns and self.columns is None:
             raise ValueError("this prior has no documents; use model.program(corpus)")
         if not self.learns:
-            return self.effective().declare(rows, size, lengths)
-        return traced.over_documents(traced.story, self.columns or {}).declare(rows, size, lengths)
+            return self.effective()
+        return traced.over_documents(traced.story, self.columns or {})
+
+    def declare(
+        self, rows: int, size: int, lengths: Int[ArrayLike, " rows"] | None = None
+    ) -> Float[Array, "rows size"]:
+        return self.realised().declare(rows, size, lengths)
 
     def penalty(self) -> Float[Array, ""]:
         return self._traced.values(self.locations | self.points)[1]
@@ -106,13 +112,12 @@ class FunctionPrior(LearnedPrior):
     def at_position(self, position: Parameters) -> Self:
         return replace(self, locations=position, log_scales=None) if position else self
 
+    def with_values(self, values: Parameters) -> Self:
+        return replace(self, drawn={name: values[name] for name in self._traced.shapes}, steps=0)
+
     @property
     def learns(self) -> bool:
         return bool(self.steps and (self.locations or self.points))
-
-    @property
-    def has_hyperprior(self) -> bool:
-        return True
 
     def by_document(self, corpus: Corpus) -> ByDocument:
         read = self._traced.columns.items()
@@ -169,6 +174,8 @@ class FunctionPrior(LearnedPrior):
         return replace(self, locations=locations, log_scales=None)
 
     def _means(self) -> dict[str, Array]:
+        if self.drawn is not None:
+            return self.drawn
         if self.log_scales is None:
             return self._traced.values(self.locations | self.points)[0]
         # Neighbours move in opposite directions, or a simplex would take their noise as shared.
@@ -178,3 +185,45 @@ class FunctionPrior(LearnedPrior):
         }
         at_nodes = [self._moved(float(node), signs)._means() for node in NODES]
         return jax.tree.map(lambda *x: sum(map(jnp.multiply, NODE_WEIGHTS.tolist(), x)), *at_nodes)
+
+
+def as_function(prior: Prior, side: str) -> FunctionPrior:
+    """The function prior that a class declares."""
+    if isinstance(prior, FunctionPrior):
+        return prior
+    return FunctionPrior(_Declaration(prior, side), side=side)
+
+
+def with_hyperprior(prior: Prior, side: str, corpus: Corpus, n_topics: int) -> Prior:
+    """A class whose `declare` has continuous sites and no fast form is run as a function."""
+    if len(prior.parts) > 1:
+        return prior.with_parts([with_hyperprior(p, side, corpus, n_topics) for p in prior.parts])
+    if isinstance(prior, LearnedPrior) or not prior.defines("declare"):
+        return prior
+    if prior.has_one_topic() or not prior.is_dirichlet:
+        return prior
+    from dstm_jax.models.sites import continuous_sites
+
+    if side == "word":
+        sites = continuous_sites(lambda: prior.declare(n_topics, corpus.n_words))
+    else:
+        given = prior.given(arrays_of(prior, corpus))
+        rows = len(corpus) if prior.varies else 2
+        sites = continuous_sites(lambda: given.declare(rows, n_topics, np.ones(rows, int)))
+        if sites and (
+            prior.varies or sites != continuous_sites(lambda: prior.declare(3, n_topics))
+        ):
+            raise ValueError(
+                f"{type(prior).__name__} has continuous sites and differs by document; write it as "
+                "a function, or give it summarise and pseudo_counts"
+            )
+    return as_function(prior, side).for_corpus(corpus, n_topics) if sites else prior
+
+
+class _Declaration:
+    def __init__(self, prior: Prior, side: str) -> None:
+        self.prior, self.side, self.__name__ = prior, side, type(prior).__name__
+
+    def __call__(self, data: Data) -> Float[Array, "rows size"]:
+        shape = (1, data.n_topics) if self.side == "doc" else (data.n_topics, data.n_words)
+        return self.prior.declare(*shape)

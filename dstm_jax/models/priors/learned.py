@@ -102,6 +102,12 @@ class LearnedPrior(Prior):
     def at_position(self, position: Parameters) -> Self:
         return self.at(position)
 
+    def with_values(self, values: Parameters) -> Self:
+        return self.at(values).held()
+
+    def held(self) -> Self:
+        return dataclasses.replace(self, steps=0)
+
     @property
     def nonzero_share(self) -> float:
         weights = [x for _, x in self._under_lassos()] or jax.tree.leaves(self.parameters)

@@ -43,6 +43,7 @@ class Prior(Tree):
     row_field: ClassVar[str | None] = None  # a field that may hold a row for each document
     treats_topics_alike: ClassVar[bool] = True  # in the form that `over_topics` gives
     pools: ClassVar[bool] = True  # whether `log_prob` takes documents that are added up
+    has_hyperprior: ClassVar[bool] = False  # whether `declare` draws what it learns
 
     def concentration(self) -> Float[ArrayLike, "#rows #size"]:
         raise NotImplementedError(f"{type(self).__name__} must define concentration()")
@@ -88,11 +89,12 @@ class Prior(Tree):
         """The log chance of the rows' tokens, from which its numbers are learned."""
         return rows.log_dirichlet(self.concentration()).sum()
 
-    def draw_concentration(self, counts: Table, key: Array) -> Table:
-        """A draw from the posterior of each row's concentration. The default has its mean."""
-        occupied = jnp.sign(counts)
-        summary = self.summarise(counts, occupied)
-        return jnp.broadcast_to(self.pseudo_counts(summary, counts, occupied), counts.shape)
+    def draw_selected(self, counts: Table, drawn: ByTopic, key: Array) -> Table | None:
+        """A Gibbs step on its selectors, of which `drawn` were on in each row."""
+        return None
+
+    def concentration_given(self, selected: Float[ArrayLike, "..."]) -> Float[ArrayLike, "..."]:
+        return self.concentration()
 
     def learn(self, counts: Table, occupied: Table) -> Self:
         """The prior for the next sweep. A document prior learns only if it is a `LearnedPrior`."""
@@ -130,13 +132,17 @@ class Prior(Tree):
     def __radd__(self, other: Any) -> "Prior":
         return as_prior(other, "word") + self if callable(other) else NotImplemented
 
-    def smoothed_by(self, pseudo_counts: Float[Array, "#topics #words"]) -> "Prior":
-        """For a word prior that is no Dirichlet: the same, with these added to every draw."""
-        raise ValueError(f"nothing can be added to a {type(self).__name__}")
+    def smoothed_by(self, pseudo_counts: Float[ArrayLike, "#topics #words"]) -> "Prior":
+        """This word prior, with these added to every draw of its concentration."""
+        from dstm_jax.models.priors.dirichlet import DirichletPrior
 
-    def least_concentration(self) -> Float[ArrayLike, "#rows #size"]:
-        """What every draw of the concentration holds."""
-        return self.concentration()
+        if not self.is_dirichlet:
+            raise ValueError(f"nothing can be added to the pseudo-counts of {type(self).__name__}")
+        return DirichletPrior(jnp.add(self.concentration(), pseudo_counts))
+
+    def realised(self) -> "Prior":
+        """NumPyro sample sites for its hyperprior, which end in a plain prior."""
+        return self
 
     # What a sampler moves.
 
@@ -151,6 +157,14 @@ class Prior(Tree):
         return {}
 
     def at_position(self, position: Parameters) -> Self:
+        return self
+
+    def with_values(self, values: Parameters) -> Self:
+        """Held at a draw of its `values`."""
+        return self
+
+    def held(self) -> Self:
+        """With parameters that stay as they are."""
         return self
 
     def whole_penalty(self) -> Float[ArrayLike, ""]:
@@ -256,11 +270,6 @@ class Prior(Tree):
         return self.defines("effective")
 
     @property
-    def has_hyperprior(self) -> bool:
-        """Whether its position has a proper prior, which `declare` draws from."""
-        return False
-
-    @property
     def has_log_prob(self) -> bool:
         return self.defines("log_prob") or (self.is_dirichlet and self.defines("concentration"))
 
@@ -306,8 +315,15 @@ def in_effect(prior: Prior, arrays: ByDocument) -> tuple[Prior, ByDocument]:
 def prepared(prior: Prior, side: str, corpus: Corpus, n_topics: int) -> Prior:
     """A user's prior, checked and ready for this corpus."""
     if side == "word":
-        return for_vocabulary(prior, corpus).for_corpus(corpus, n_topics)
-    return checked(prior, side, n_topics).for_columns(corpus).for_corpus(corpus, n_topics)
+        return for_topics(for_vocabulary(prior, corpus), side, corpus, n_topics)
+    return for_topics(checked(prior, side, n_topics).for_columns(corpus), side, corpus, n_topics)
+
+
+def for_topics(prior: Prior, side: str, corpus: Corpus, n_topics: int) -> Prior:
+    """The last step of preparing a prior."""
+    from dstm_jax.models.priors.function import with_hyperprior
+
+    return with_hyperprior(prior.for_corpus(corpus, n_topics), side, corpus, n_topics)
 
 
 def for_vocabulary(prior: Prior, corpus: Corpus) -> Prior:

@@ -1,7 +1,7 @@
 """A prior whose own settings are learned."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import jax.numpy as jnp
 
@@ -21,6 +21,8 @@ class LearnedSettings(Prior):
     base: Prior
     names: tuple[str, ...] = static(())
     side: str = static("doc")
+
+    has_hyperprior: ClassVar[bool] = True
 
     def check(self, side: str, size: int) -> None:
         self.base.check(side, size)
@@ -48,6 +50,4 @@ class _Hyperprior:
             centre = jnp.log(jnp.asarray(getattr(self.base, name), float))
             value = numpyro.sample(name, dist.LogNormal(centre, SPREADS[name]).to_event())
             settings[name] = tuple(value) if centre.ndim else value
-        # Private fields describe the old settings.
-        public = {name: value for name, value in vars(self.base).items() if name[0] != "_"}
-        return type(self.base)(**public | settings)
+        return replace(self.base, **settings)

@@ -59,7 +59,7 @@ class SpikeSlabPrior(Prior):
             sizes = jnp.where(jnp.asarray(lengths)[:, None] <= self.short_text, short, long)
         with numpyro.plate("rows", rows):
             selected = numpyro.sample("selected", Selection(sizes))
-        return self.smoothing * selected + self.weak_smoothing
+        return jnp.asarray(self.concentration_given(selected))
 
     def has_one_topic(self) -> bool:
         return self.max_topics == 1
@@ -110,22 +110,22 @@ class SpikeSlabPrior(Prior):
         by_row = jax.nn.logsumexp(terms - log_rising(self.smoothing * on, lengths), -1)
         return rows.log_cells(self.smoothing).sum() + (rows.weights * by_row).sum()
 
-    def draw_concentration(self, counts: Table, key: Array) -> Table:
+    def draw_selected(self, counts: Table, drawn: ByTopic, key: Array) -> Table:
         size_key, order_key = jax.random.split(key)
         size, occupied = counts.shape[-1], jnp.sign(counts)
         used, tokens = (jnp.maximum(table.sum(-1), 1) for table in (occupied, counts))
         _, log_terms, _ = _terms(self, size, used, tokens, size + 1)
         n_selected = used + jax.random.categorical(size_key, log_terms)
         ranks = (jax.random.uniform(order_key, counts.shape) - occupied).argsort().argsort()
-        return self.smoothing * (ranks < n_selected[..., None]) + self.weak_smoothing
+        return (ranks < n_selected[..., None]).astype(counts.dtype)
 
-    def smoothed_by(self, pseudo_counts: Float[Array, "#topics #words"]) -> Prior:
+    def concentration_given(self, selected: Float[ArrayLike, "..."]) -> Float[ArrayLike, "..."]:
+        return self.smoothing * selected + self.weak_smoothing
+
+    def smoothed_by(self, pseudo_counts: Float[ArrayLike, "#topics #words"]) -> Prior:
         from dstm_jax.models.priors.focused import FocusedPrior
 
         return FocusedPrior(self.smoothing, self.weak_smoothing + pseudo_counts, self.selection)
-
-    def least_concentration(self) -> Float[ArrayLike, "#rows #size"]:
-        return self.weak_smoothing
 
     def urn(self, counts: Table, drawn: ByTopic, key: Array) -> tuple[Urn, ByTopic] | None:
         """Draws how many cells each row selects. None acts as one does."""

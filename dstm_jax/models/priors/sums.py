@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.models.priors.dirichlet import DirichletPrior
-from dstm_jax.models.priors.prior import Hints, Prior
+from dstm_jax.models.priors.prior import Hints, Parameters, Prior
 
 
 class SumPrior(Prior):
@@ -31,10 +30,7 @@ class SumPrior(Prior):
         plain = sorted((term.effective() for term in self.terms), key=lambda p: p.is_dirichlet)
         if not plain[1].is_dirichlet:
             raise ValueError("of the word priors that add, only one may select words")
-        added = sum(jnp.asarray(term.concentration()) for term in plain[1:])
-        if plain[0].is_dirichlet:
-            return DirichletPrior(plain[0].concentration() + added)
-        return plain[0].smoothed_by(added)
+        return plain[0].smoothed_by(sum(jnp.asarray(term.concentration()) for term in plain[1:]))
 
     def concentration(self) -> Float[ArrayLike, "#topics #words"]:
         return self.effective().concentration()
@@ -58,6 +54,28 @@ class SumPrior(Prior):
             for number, term in enumerate(self.terms)
             for name, value in term.values.items()
         }
+
+    @property
+    def position(self) -> Parameters:
+        return {str(n): term.position for n, term in enumerate(self.terms) if term.position}
+
+    def at_position(self, position: Parameters) -> Self:
+        terms = enumerate(self.terms)
+        return self.with_parts([term.at_position(position.get(str(n), {})) for n, term in terms])
+
+    def with_values(self, values: Parameters) -> Self:
+        def own(number: int) -> Parameters:
+            names = {name: name.partition(".") for name in values}
+            return {rest: values[name] for name, (n, _, rest) in names.items() if n == str(number)}
+
+        terms = enumerate(self.terms)
+        return self.with_parts([term.with_values(own(n)) if own(n) else term for n, term in terms])
+
+    def held(self) -> Self:
+        return self.with_parts([term.held() for term in self.terms])
+
+    def whole_penalty(self) -> Float[ArrayLike, ""]:
+        return sum(term.whole_penalty() for term in self.terms if term.position)
 
     @property
     def learns(self) -> bool:

@@ -13,6 +13,7 @@ from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
 from dstm_jax.models.row_counts import RowCounts, whole_numbers
 from dstm_jax.models.special import log_rising
 from dstm_jax.models.subsets import draw_set, log_set_sums
+from dstm_jax.models.urns import ByTopic
 
 MOST_TOPICS = 5  # a product of more rates could underflow
 
@@ -72,16 +73,20 @@ class TopicRatesPrior(SpikeSlabPrior):
         uncapped = rows.log_dirichlet(self.smoothing * self.rates)
         return jnp.where(self._is_capped(lengths), by_sets, uncapped).sum()
 
-    def draw_concentration(self, counts: Table, key: Array) -> Table:
+    def draw_selected(self, counts: Table, drawn: ByTopic, key: Array) -> Table:
         if self.max_topics is None:
-            return jnp.broadcast_to(self.smoothing * self.rates, counts.shape)
+            return jnp.ones_like(counts)
         size_key, set_key = jax.random.split(key)
         shares, occupied = self._shares(counts), jnp.sign(counts)
         spare = shares * (1 - occupied)
         terms = self._log_terms(shares, spare, counts.sum(-1), occupied.sum(-1))
         n_spare = jax.random.categorical(size_key, terms)
-        selected = occupied + draw_set(set_key, spare, n_spare, self._most(counts.shape[-1]))
-        return self.smoothing * selected + self.weak_smoothing
+        return occupied + draw_set(set_key, spare, n_spare, self._most(counts.shape[-1]))
+
+    def concentration_given(self, selected: Float[ArrayLike, "..."]) -> Float[ArrayLike, "..."]:
+        if self.max_topics is None:
+            return self.smoothing * self.rates * selected
+        return super().concentration_given(selected)
 
     def topic_weights(self, sizes: Float[Array, "*rows topics"]) -> Float[Array, "*rows topics"]:
         return self.rates * jnp.ones_like(sizes)
