@@ -30,6 +30,7 @@ from .settings import configure as configure
 from .zoo.choosing import choose_k as choose_k
 from .zoo.comparing import compare as compare
 from .zoo.posteriors import exact_posterior as exact_posterior
+from .zoo.posteriors import log_evidence as log_evidence
 from .zoo.posteriors import sample_posterior as sample_posterior
 from .zoo.public import BTM as BTM
 from .zoo.public import LDA as LDA

@@ -14,7 +14,7 @@ from numpyro import handlers
 
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.models.priors.one_topic import OneTopicPrior
-from dstm_jax.models.priors.prior import Prior, Table
+from dstm_jax.models.priors.prior import ByDocument, Prior, Table, arrays_of
 from dstm_jax.models.selection import Selection, unwrapped
 
 
@@ -39,6 +39,10 @@ class Collapsed:
     def documents(self) -> Int[np.ndarray, " tokens"]:
         """Each token's document."""
         return np.repeat(np.arange(len(self.corpus)), self.corpus.lengths)
+
+    @property
+    def arrays(self) -> ByDocument:
+        return arrays_of(self.doc_prior, self.corpus)
 
     def __call__(self) -> None:
         one_topic = self.doc_prior.outline().has_one_topic()

@@ -1,6 +1,7 @@
 """What the trace of a NumPyro function says of its continuous latent variables."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +17,7 @@ from dstm_jax.models.selection import unwrapped
 Story = Callable[[], Any]  # NumPyro code that ends in a prior
 Point = dict[str, Array]  # by site, on the whole real line
 
+EDGE = 80.0  # stands for a draw that float32 has rounded onto the edge of its support
 JITTER = 1e-3  # a product of two sites has no gradient where both are zero
 
 
@@ -96,6 +98,15 @@ def run_with(story: Story, values: dict[str, Array]) -> tuple[dict[str, Array], 
     return {
         n: site["value"] for n, site in trace.items() if site["type"] == "deterministic"
     }, result
+
+
+def drawn_point(story: Story, lassos: tuple[str, ...], key: Array) -> Point:
+    sites = handlers.trace(handlers.seed(story, key)).get_trace()
+    if any(site["type"] == "sample" and site["is_observed"] for site in sites.values()):
+        raise ValueError("a prior with a factor or an observed site cannot be drawn from")
+    latent = {name: site for name, site in sites.items() if _is_latent(site)}
+    point = {n: _transform(site, n in lassos).inv(site["value"]) for n, site in latent.items()}
+    return jax.tree.map(partial(jnp.nan_to_num, posinf=EDGE, neginf=-EDGE), point)
 
 
 def continuous_sites(story: Story) -> dict[str, tuple[int, ...]]:

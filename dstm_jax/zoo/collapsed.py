@@ -29,6 +29,7 @@ from dstm_jax.zoo.running import naming_lost_processes
 
 if TYPE_CHECKING:
     from dstm_jax.models.program import Program
+    from dstm_jax.zoo.draws import Posterior
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -89,6 +90,24 @@ class CollapsedEstimator(Estimator):
                 arrays=new.arrays,
             )
         )
+
+    def sample(
+        self,
+        n_draws: int = 500,
+        n_chains: int = 4,
+        *,
+        n_warmup: int = 250,
+        thin: int = 1,
+        docs: Any = None,
+    ) -> "Posterior":
+        """Draw from the posterior of the fitted documents, from where the fit ended.
+
+        Each sweep draws the tokens' topics by Gibbs sampling, and what the priors learn by NUTS.
+        After `n_warmup` sweeps, every `thin`-th is kept. A loaded model needs its `docs` again.
+        """
+        from dstm_jax.zoo.sampling import sample_fitted
+
+        return sample_fitted(self, docs, n_chains, n_draws, n_warmup, thin)
 
     @property
     def r_hat_(self) -> float:

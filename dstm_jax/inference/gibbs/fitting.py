@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.cvb0.engine import CVB0
 from dstm_jax.inference.cvb0.rules.base import normalised
 from dstm_jax.inference.cvb0.warm_up import needs_warm_up, warmed_up
@@ -35,10 +36,7 @@ class State(NamedTuple):
 @in_float32
 def fit_gibbs(job: Job, doc_prior: Prior, word_prior: Prior, n_chains: int) -> Fit:
     """The result is that of the most likely chain, since chains number their topics apart."""
-    if (cells := n_chains * (len(job.corpus) + job.corpus.n_words) * job.n_topics) > MAX_CELLS:
-        raise ValueError(
-            f"Gibbs would hold {cells:,} counts, and its limit is {MAX_CELLS:,}; use engine='cvb0'"
-        )
+    check_cells_of_chains(n_chains, job.corpus, job.n_topics)
     history = History(job, doc_prior, word_prior, arrays_of(doc_prior, job.corpus), n_chains)
     guide, warming = job.start.counts, History(job)
     if needs_warm_up(job, doc_prior):
@@ -85,6 +83,14 @@ def fit_gibbs(job: Job, doc_prior: Prior, word_prior: Prior, n_chains: int) -> F
     r_hat, effective_samples = mixing(scores)
     fit = Fit(counts.T.copy(), weights, sizes, doc_prior, word_prior, [*history], converged)
     return fit._replace(diagnostics={"r_hat": r_hat, "effective_samples": effective_samples})
+
+
+def check_cells_of_chains(n_chains: int, corpus: Corpus, n_topics: int) -> None:
+    if (cells := n_chains * (len(corpus) + corpus.n_words) * n_topics) > MAX_CELLS:
+        raise ValueError(
+            f"Gibbs would hold {cells:,} counts, and its limit is {MAX_CELLS:,}; use fewer chains, "
+            "or engine='cvb0'"
+        )
 
 
 @jit

@@ -35,7 +35,10 @@ def check_gibbs(declared: Declaration, corpus: Corpus) -> None:
     n_topics, lengths = declared.size, corpus.lengths
     flat = np.full((n_topics, corpus.n_words), 1 / corpus.n_words)
     model = Collapsed(declared.prior.held(), DirichletPrior(), n_topics, corpus, flat)
-    draws, firsts = gibbs_draws(model, CHAINS, DRAWS, seed=0), lengths.cumsum() - lengths
+    draws, firsts = (
+        gibbs_draws(model, CHAINS, DRAWS, seed=0).assignments,
+        lengths.cumsum() - lengths,
+    )
     for row in np.flatnonzero(lengths > 1)[:DOCUMENTS].tolist():
         exact = np.exp(row_posterior(declared, row, 2 * np.eye(n_topics, dtype=int)).log_probs)
         pairs = draws[:, :, firsts[row] : firsts[row] + 2, None]

@@ -1,6 +1,7 @@
 """What the exact, sampled and approximate posteriors have in common."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -24,3 +25,17 @@ class Marginals:
     standard_errors: dict[str, np.ndarray] | None = None
     r_hat: float | None = None
     effective_samples: float | None = None
+    posterior: Any = None  # the draws themselves, as `model.sample` gives them
+
+    @property
+    def draws(self) -> dict[str, np.ndarray]:
+        return self._sampled.draws
+
+    def to_arviz(self) -> Any:
+        return self._sampled.to_arviz()
+
+    @property
+    def _sampled(self) -> Any:
+        if self.posterior is None:
+            raise AttributeError("only sample_posterior gives draws")
+        return self.posterior

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, field, replace
+from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import jax
@@ -111,6 +112,13 @@ class FunctionPrior(LearnedPrior):
 
     def at_position(self, position: Parameters) -> Self:
         return replace(self, locations=position, log_scales=None) if position else self
+
+    def draw_position(self, key: Array) -> Parameters:
+        from dstm_jax.models.sites import drawn_point
+
+        traced = self._traced
+        story = partial(traced.story, traced.typical(1))
+        return drawn_point(story, traced.lassos, key) if self.learns else {}
 
     def with_values(self, values: Parameters) -> Self:
         return replace(self, drawn={name: values[name] for name in self._traced.shapes}, steps=0)

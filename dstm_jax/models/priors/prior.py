@@ -41,7 +41,6 @@ class Prior(Tree):
 
     short_text = SHORT_TEXT  # engines update documents of up to this many tokens apart
     row_field: ClassVar[str | None] = None  # a field that may hold a row for each document
-    treats_topics_alike: ClassVar[bool] = True  # in the form that `over_topics` gives
     pools: ClassVar[bool] = True  # whether `log_prob` takes documents that are added up
     has_hyperprior: ClassVar[bool] = False  # whether `declare` draws what it learns
 
@@ -159,6 +158,10 @@ class Prior(Tree):
     def at_position(self, position: Parameters) -> Self:
         return self
 
+    def draw_position(self, key: Array) -> Parameters:
+        """From its hyperprior."""
+        return {}
+
     def with_values(self, values: Parameters) -> Self:
         """Held at a draw of its `values`."""
         return self
@@ -225,6 +228,10 @@ class Prior(Tree):
         whose rows may lack empty topics or hold padding. With None, engines pass whole rows.
         """
         return None
+
+    def of_length(self, n_topics: int, short: bool) -> Self:
+        """Its form for the whole rows of short or of long documents."""
+        return self.over_topics(n_topics, n_topics, short) or self
 
     # As a word prior.
 

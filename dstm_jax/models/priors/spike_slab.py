@@ -156,6 +156,9 @@ class SpikeSlabPrior(Prior):
         prior = dataclasses.replace(self, max_topics=self.cap(short), _size=float(n_topics))
         return dataclasses.replace(prior, _table=_tabulate(prior, n_padded))
 
+    def of_length(self, n_topics: int, short: bool) -> Self:
+        return dataclasses.replace(self, max_topics=self.cap(short))
+
     def over_words(self, n_words: int, n_padded: int) -> Self | None:
         return dataclasses.replace(self, _size=float(n_words))
 

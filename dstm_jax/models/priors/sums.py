@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
@@ -62,6 +63,10 @@ class SumPrior(Prior):
     def at_position(self, position: Parameters) -> Self:
         terms = enumerate(self.terms)
         return self.with_parts([term.at_position(position.get(str(n), {})) for n, term in terms])
+
+    def draw_position(self, key: Array) -> Parameters:
+        keys = jax.random.split(key, len(self.terms))
+        return {n: self.terms[int(n)].draw_position(keys[int(n)]) for n in self.position}
 
     def with_values(self, values: Parameters) -> Self:
         def own(number: int) -> Parameters:

@@ -1,7 +1,7 @@
 """A spike and slab on documents, in which some topics are selected more readily than others."""
 
-from dataclasses import KW_ONLY, replace
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +30,6 @@ class TopicRatesPrior(SpikeSlabPrior):
     rates: Any = 1.0
 
     row_field: ClassVar[str] = "rates"
-    treats_topics_alike: ClassVar[bool] = False
     pools: ClassVar[bool] = False
 
     def declare(
@@ -95,8 +94,8 @@ class TopicRatesPrior(SpikeSlabPrior):
         name = super().rule_name(short)
         return "rated sets" if name == "sets" else name
 
-    def over_topics(self, n_topics: int, n_padded: int, short: bool) -> Self:
-        return replace(self, max_topics=self.cap(short))
+    def over_topics(self, n_topics: int, n_padded: int, short: bool) -> None:
+        return None
 
     def check(self, side: str, size: int) -> None:
         if side != "doc":

@@ -24,12 +24,12 @@ class DocumentSide(Tree):
     @classmethod
     def of(cls, prior: Prior, n_topics: int, n_padded: int, short: bool) -> Self:
         if form := prior.over_topics(n_topics, n_padded, short):
-            return cls(form, None if form.treats_topics_alike else n_topics)
+            return cls(form)
         plain = prior.is_dirichlet and not (prior.selects or prior.has_one_topic())
         if plain and not (prior.learns or prior.varies):
             concentration = np.broadcast_to(prior.concentration(), (1, n_topics))[0]
             return cls(DirichletPrior(padded(concentration, n_padded)), n_padded)
-        return cls(prior, n_topics)
+        return cls(prior.of_length(n_topics, short), n_topics)
 
     def given(self, arrays: ByDocument) -> Self:
         return replace(self, prior=self.prior.given(arrays))

@@ -1,0 +1,1 @@
+"""Draws from the posterior: Gibbs on the assignments, and NUTS on what the priors learn."""

@@ -1,0 +1,68 @@
+"""Posterior draws for the documents of a fit."""
+
+from typing import Any
+
+import numpy as np
+
+from dstm_jax.checks import check_whole
+from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.inference.gibbs.fitting import check_cells_of_chains
+from dstm_jax.inference.posterior.relabelling import relabelled
+from dstm_jax.inference.posterior.sampler import Priors, draws_from
+from dstm_jax.models.priors.printed import as_declared
+from dstm_jax.models.priors.prior import ByDocument, arrays_of, prepared
+from dstm_jax.zoo.collapsed import CollapsedEstimator
+from dstm_jax.zoo.draws import Posterior
+from dstm_jax.zoo.progress import step_bar
+
+MAX_STORED = 2**31  # chains times draws times (tokens and values of sites)
+
+
+def sample_fitted(
+    model: CollapsedEstimator, docs: Any, n_chains: int, n_draws: int, n_warmup: int, thin: int
+) -> Posterior:
+    check_whole("n_chains", n_chains, 1, 1024)
+    check_whole("n_draws", n_draws, 1)
+    check_whole("n_warmup", n_warmup, 0)
+    check_whole("thin", thin, 1)
+    corpus, arrays = _documents(model, docs)
+    check_cells_of_chains(n_chains, corpus, model.n_topics_)
+    doc_prior, word_prior = _priors(model, corpus)
+    priors = doc_prior.given(arrays), word_prior
+    n_values = sum(np.size(value) for prior in priors for value in prior.values.values())
+    if (stored := n_chains * n_draws * (corpus.n_tokens + 4 * n_values)) > MAX_STORED:
+        raise ValueError(
+            f"the draws would take {stored:,} bytes, and the limit is {MAX_STORED:,}; "
+            "lower n_draws, and raise thin"
+        )
+
+    fit, seed = model._fitted.fit, model.seed_ % 2**31
+    sizes = {"n_chains": n_chains, "n_draws": n_draws, "n_warmup": n_warmup, "thin": thin}
+    with step_bar(n_warmup + n_draws * thin, model.progress) as report:
+        draws = draws_from(corpus, priors, arrays, fit.counts.T, **sizes, seed=seed, report=report)
+    # Each token's likeliest topic in the fit, so that the draws are numbered as the fit is.
+    pivot = fit.counts.argmax(0)[corpus.tokens]
+    return Posterior(corpus, priors, arrays, relabelled(draws, priors, corpus, pivot), seed)
+
+
+def _documents(model: CollapsedEstimator, docs: Any) -> tuple[Corpus, ByDocument]:
+    fitted = model._fitted
+    if docs is not None:
+        if not (corpus := model.align(docs)).n_tokens:
+            raise ValueError("the documents hold no word that the model knows")
+        return corpus, arrays_of(model.doc_prior_, corpus)
+    if fitted.corpus is None or fitted.in_batches:
+        raise ValueError("a model that was loaded or fitted in batches needs docs= to sample")
+    return fitted.corpus, fitted.arrays
+
+
+def _priors(model: CollapsedEstimator, corpus: Corpus) -> Priors:
+    """The fitted ones. Where a fit has left only the settings that it learned, their hyperpriors."""
+    found = []
+    sides = zip(("doc", "word"), model.priors(), (model.doc_prior_, model.word_prior_), strict=True)
+    for side, setting, fitted in sides:
+        renewed = setting.has_hyperprior and not fitted.has_hyperprior
+        found.append(
+            prepared(setting, side, corpus, model.n_topics_) if renewed else as_declared(fitted)
+        )
+    return found[0], found[1]
