@@ -29,6 +29,16 @@ class Program(NamedTuple):
     vocabulary: list[str] | None = None
 
     def __call__(self, lengths: Int[np.ndarray, " documents"]) -> None:
+        with handlers.trace() as sites:
+            self._story(lengths)
+        if sites["words"]["is_observed"] and (hidden := _hidden_choices(sites)):
+            raise ValueError(
+                f"given the words, NumPyro cannot infer {hidden[0]!r} beside the Dirichlets, which "
+                "tie it in place. Run DiscreteHMCGibbs(NUTS(program.collapsed(docs)), "
+                "modified=True), or use dstm.sample_posterior or model.sample"
+            )
+
+    def _story(self, lengths: Int[np.ndarray, " documents"]) -> None:
         with handlers.scope(prefix="word_prior", divider="."):
             word_concentration = self.word_prior.declare(self.n_topics, self.n_words)
         with handlers.scope(prefix="doc_prior", divider="."):
@@ -95,3 +105,13 @@ def _conditioned(prior: Prior) -> Prior:
     """The prior of a posterior: what has a penalty in place of a hyperprior stays as it is."""
     prior = prior.with_parts([part if part.has_hyperprior else part.held() for part in prior.parts])
     return as_declared(prior if prior.learns else prior.effective())
+
+
+def _hidden_choices(sites: dict[str, Any]) -> list[str]:
+    """The priors' discrete sites that are not given."""
+    latent = (
+        n for n, site in sites.items() if site["type"] == "sample" and not site["is_observed"]
+    )
+    return [
+        name for name in latent if name != "assignments" and sites[name]["fn"].support.is_discrete
+    ]

@@ -57,7 +57,7 @@ def _documents(model: CollapsedEstimator, docs: Any) -> tuple[Corpus, ByDocument
 
 
 def _priors(model: CollapsedEstimator, corpus: Corpus) -> Priors:
-    """The fitted ones. Where a fit has left only the settings that it learned, their hyperpriors."""
+    """The fitted ones or, where a fit left only the settings that it learned, the hyperpriors."""
     found = []
     sides = zip(("doc", "word"), model.priors(), (model.doc_prior_, model.word_prior_), strict=True)
     for side, setting, fitted in sides:

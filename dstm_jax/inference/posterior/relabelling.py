@@ -27,7 +27,8 @@ def relabelled(
 ) -> Draws:
     """Number each draw's topics to agree most with the `pivot` assignments, in place.
 
-    Under a prior that treats topics differently, as seed words do, their numbers mean something and stay.
+    Under a prior that treats topics differently, as seed words do, their numbers mean something
+    and stay.
     """
     n_topics, sites = draws.n_selected.shape[-1], jax.tree.map(np.array, draws.values)
     shapes = (len(corpus), n_topics), (n_topics, corpus.n_words)

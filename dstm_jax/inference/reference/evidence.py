@@ -1,7 +1,7 @@
 """The evidence by annealed importance sampling (Neal 2001).
 
 The path adds pseudo-counts to the word prior, in proportion to the words' frequencies. With
-endlessly many, topics say nothing, and a draw from the prior is exact; with none, this is the model.
+endlessly many, topics say nothing and a draw from the prior is exact; with none, it is the model.
 Every model on the way is one that the collapsed sampler runs.
 """
 
