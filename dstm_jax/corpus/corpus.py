@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from numbers import Real
 from typing import Any, Self, TypedDict, Unpack
 
@@ -18,6 +19,7 @@ from dstm_jax.corpus.counting import (
     filled,
     is_matrix,
 )
+from dstm_jax.corpus.privacy import LEAST_TEXTS, usage
 from dstm_jax.corpus.tokenizer import TOKEN_PATTERN, Tokenizer, resolve_stop_words
 from dstm_jax.corpus.tokens import Counted, runs
 
@@ -25,7 +27,7 @@ Columns = Mapping[str, Iterable[Any]]
 
 
 class Pruning(TypedDict, total=False):
-    """Which words to keep. The default keeps all."""
+    """Which words to keep. By default all, but see `Corpus.from_texts`."""
 
     min_documents: int  # drop words that fewer documents hold
     max_share: float  # drop words that a greater share of the documents hold
@@ -47,6 +49,9 @@ class Corpus:
     n_unseen: int = 0  # tokens left out because a model's vocabulary lacks them
     order: Int[np.ndarray, " tokens"] | None = None  # None for a matrix; see `tokens`
     pruned: bool = False
+    # The counts before the words of single texts were set aside. Another model may know those.
+    _whole: "Corpus | None" = None
+    _keeps_all: bool = False  # whether such words were asked for
 
     @classmethod
     def from_texts(
@@ -72,13 +77,32 @@ class Corpus:
         - `segmenter`: "jieba" for Chinese, "icu" for Japanese or Thai, or None; "auto" takes one
           if the texts need it.
         - `phrases`: join the pairs of words that belong together, as in "visual_studio".
+
+        From 100 texts up, a word that only one text uses is left out, so that a model does not
+        give that text away. `min_documents=1` keeps it.
         """
         ignored = resolve_stop_words([ignore] if isinstance(ignore, str) else ignore)
         usual = token_pattern == TOKEN_PATTERN
         start = Tokenizer(ignored, lowercase, token_pattern, tokenizer, drops_tags=usual)
-        learned, tokens = start.learn(filled(as_rows(texts), str), stop_words, segmenter, phrases)
-        corpus = cls._counted(tokens.counted(), learned)
-        return corpus.with_columns(columns)._pruned(**pruning)
+        rows = filled(as_rows(texts), str)
+        learned, tokens = start.learn(rows, stop_words, segmenter, phrases)
+        keeps_all = pruning.get("min_documents") in (0, 1)
+        corpus = replace(cls._counted(tokens.counted(), learned), _keeps_all=keeps_all)
+        if keeps_all or len(corpus) < LEAST_TEXTS:
+            return corpus._pruned(**pruning).with_columns(columns)
+
+        shared = corpus._shared_words()
+        # A model holds its tokeniser's phrases too.
+        safe = tuple(pair for pair in learned.phrases if "_".join(pair) in shared)
+        if safe != learned.phrases:
+            learned = replace(learned, phrases=safe)
+            corpus = cls._counted(learned.tokens(rows).counted(), learned)
+            shared = corpus._shared_words()
+        corpus = corpus._pruned(**pruning)
+        words = [word for word in corpus.vocabulary or [] if word in shared]
+        if len(words) < corpus.n_words:
+            corpus = replace(corpus.over(words), n_unseen=0, _whole=corpus)
+        return corpus.with_columns(columns)
 
     @classmethod
     def from_tokens(
@@ -132,14 +156,20 @@ class Corpus:
         n_words: int,
         tokenizer: Tokenizer | None,
         grow: bool = False,
+        n_earlier: int = 0,
     ) -> Self:
-        """Any input, counted over the columns of a fitted model; to `grow`, new words follow."""
+        """Any input, counted over the columns of a fitted model.
+
+        To `grow`, new words follow. As in `from_texts`, those that only one text uses are left
+        out, if these texts and the model's `n_earlier` ones are enough.
+        """
 
         def read_texts(texts: list[str]) -> Any:
             reader = tokenizer or _finder_of(vocabulary or [])
             return cls._counted(reader.tokens(texts).counted(), reader)
 
-        corpus = cls.of(documents, read_texts)
+        corpus = cls.of(documents, read_texts).with_all_words()
+        keeps_all = corpus._keeps_all
         if tokenizer and corpus.tokenizer != tokenizer and (texts := corpus.texts) is not None:
             # A file that was read on its own has other phrases and stop words than the model.
             columns, text_column = corpus.columns, corpus.text_column
@@ -157,8 +187,10 @@ class Corpus:
             )
         # Strings read without the tokeniser that made the words would bring in stop words.
         grow = grow and (tokenizer is not None or corpus.tokenizer is None)
-        new = sorted(set(corpus.vocabulary).difference(vocabulary)) if grow else []
-        return corpus.over(vocabulary + new if new else vocabulary)
+        new = set(corpus.vocabulary).difference(vocabulary) if grow else set()
+        if new and corpus.tokenizer and not keeps_all and n_earlier + len(corpus) >= LEAST_TEXTS:
+            new &= corpus._shared_words()
+        return corpus.over(vocabulary + sorted(new) if new else vocabulary)
 
     def __len__(self) -> int:
         return int(self.counts.shape[0])
@@ -212,7 +244,26 @@ class Corpus:
         counts.sort_indices()
         unseen = self.n_unseen + self.n_tokens - int(counts.sum())
         order = None if self.order is None else (moved := targets[self.order])[moved >= 0]
-        return replace(self, counts=counts, vocabulary=vocabulary, n_unseen=unseen, order=order)
+        return replace(
+            self, counts=counts, vocabulary=vocabulary, n_unseen=unseen, order=order, _whole=None
+        )
+
+    def with_all_words(self) -> Self:
+        """The same documents, with the words that `from_texts` left out as only one text's."""
+        if (whole := self._whole) is None:
+            return self
+        return replace(
+            self, counts=whole.counts, vocabulary=whole.vocabulary, order=whole.order, _whole=None
+        )
+
+    def with_words(self, words: Iterable[str]) -> Self:
+        """The same documents with columns for these words too, even if only one text uses them."""
+        known = self.vocabulary or []
+        vocabulary = list(dict.fromkeys([*known, *words]))
+        if len(vocabulary) == len(known):
+            return self
+        wider = self.with_all_words().over(vocabulary)
+        return replace(wider, n_unseen=self.n_unseen, _whole=self._whole)
 
     def select(self, rows: Any) -> Self:
         """Some of the documents, by their numbers, a mask or a slice, over the same words."""
@@ -220,7 +271,10 @@ class Corpus:
         if order is not None:
             order = order[runs(np.append(0, self.lengths.cumsum()), rows)[0]]
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
-        return replace(self, counts=self.counts[rows], columns=columns, order=order, n_unseen=0)
+        whole = None if self._whole is None else self._whole.select(rows)
+        return replace(
+            self, counts=self.counts[rows], columns=columns, order=order, n_unseen=0, _whole=whole
+        )
 
     def with_columns(self, columns: Columns | None) -> Self:
         """The same documents with these columns too. A cell may be a vector."""
@@ -234,6 +288,10 @@ class Corpus:
     def _counted(cls, counted: Counted, tokenizer: Tokenizer | None = None) -> Self:
         counts, words, order = counted
         return cls(counts, words, tokenizer, order=order)
+
+    def _shared_words(self) -> set[str]:
+        words = self.vocabulary or []
+        return set(compress(words, usage(self.counts, words).shared))
 
     def _keeping(self, keep: Bool[np.ndarray, " words"]) -> Self:
         if keep.all():

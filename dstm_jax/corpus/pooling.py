@@ -35,6 +35,11 @@ def pool(corpus: Corpus, column: str) -> Corpus:
 
     rows, shape = np.arange(len(corpus)), (len(firsts), len(corpus))
     members = sparse.csr_array((np.ones(len(rows), np.int32), (pools, rows)), shape)
-    counts = (members @ corpus.counts).sorted_indices()
-    order = replace(corpus, columns={}).select(np.argsort(pools, kind="stable")).order
-    return replace(corpus, counts=counts, order=order, columns={name: [cells[i] for i in firsts]})
+
+    def joined(part: Corpus) -> Corpus:
+        counts = (members @ part.counts).sorted_indices()
+        order = replace(part, columns={}, _whole=None).select(pools.argsort(kind="stable")).order
+        whole = None if part._whole is None else joined(part._whole)
+        return replace(part, counts=counts, order=order, _whole=whole)
+
+    return replace(joined(corpus), columns={name: [cells[i] for i in firsts]})

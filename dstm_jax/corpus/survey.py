@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.corpus.privacy import usage
 from dstm_jax.corpus.reading import is_filled
 
 MAX_RECORDS, MAX_CHARACTERS = 2**18, 2**25
@@ -84,19 +85,30 @@ def with_frequent_words(
     max_share: float | None,
     max_words: int | None,
 ) -> Corpus:
-    """The sample with empty columns for the words that it lacks and the whole file often holds."""
-    known, n_texts = sample.vocabulary or [], 0
+    """The sample with columns for the words that it lacks and the whole file often holds."""
+    assert sample.tokenizer is not None
+    known, n_texts = set(sample.vocabulary or []), 0
     lacking: Counter[str] = Counter()
+    sole_user: dict[str, int] = {}  # of each word that only the copies of one text have used
     for texts in batches:
-        batch = Corpus.aligned(texts, known, len(known), sample.tokenizer, grow=True)
-        new, frequency = (batch.vocabulary or [])[len(known) :], batch.document_frequency
-        lacking.update(dict(zip(new, frequency[len(known) :].tolist(), strict=True)))
+        counts, words, _ = sample.tokenizer.tokens(texts).counted()
+        facts = words, np.bincount(counts.indices).tolist(), *usage(counts, words)
+        for word, n_documents, shared, user in zip(*facts, strict=True):
+            if word in known:
+                continue
+            if word not in lacking and min_documents not in (0, 1):
+                sole_user[word] = user
+            if shared or sole_user.get(word) != user:
+                sole_user.pop(word, None)
+            lacking[word] += n_documents
         n_texts += len(texts)
         if len(lacking) > MAX_CANDIDATES:
             lacking = Counter(dict(lacking.most_common(MAX_CANDIDATES // 2)))
+            sole_user = {word: user for word, user in sole_user.items() if word in lacking}
     least, most = max(min_documents or 0, FREQUENT), (max_share or 1) * n_texts
     room = MAX_NEW_WORDS if max_words is None else min(max_words - len(known), MAX_NEW_WORDS)
-    return sample.over(known + [w for w, n in lacking.most_common() if least <= n <= most][:room])
+    frequent = [w for w, n in lacking.most_common() if least <= n <= most and w not in sole_user]
+    return sample.with_words(frequent[:room])
 
 
 def _keys(start: int, n: int) -> np.ndarray:

@@ -74,12 +74,13 @@ def on_stability(model: Estimator) -> Iterator[Advice]:
         yield Advice(sign, remedy, unstable.tolist())
 
 
-def on_documents(documents: Documents) -> Iterator[Advice]:
+def on_documents(documents: Documents, are_fitted: bool) -> Iterator[Advice]:
     corpus = documents.corpus
     if (n_empty := corpus.empty.sum()) > 0.05 * len(corpus):
         sign = f"{n_empty:,} of {len(corpus):,} documents have no word that the model knows."
         yield Advice(sign, "They have no topic, and the percentages leave them out.")
-    if corpus.n_unseen > 0.25 * (n_tokens := corpus.n_unseen + corpus.n_tokens):
+    n_tokens = corpus.n_unseen + corpus.n_tokens
+    if corpus.n_unseen > 0.25 * n_tokens and not are_fitted:  # whose rare words were left out
         sign = f"The model does not know {corpus.n_unseen / n_tokens:.0%} of these texts' words."
         yield Advice(sign, "A new fit would describe them better.")
     # Documents with the same words have the same sum of random numbers.

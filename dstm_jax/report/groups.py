@@ -13,6 +13,7 @@ from dstm_jax.corpus.dates import by_period, holds_dates, numbered
 from dstm_jax.corpus.layout import count_words
 from dstm_jax.corpus.reading import find_text_column
 from dstm_jax.report.documents import Documents
+from dstm_jax.report.personal import is_address, names_people
 
 MOST_GROUPS = 24
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -25,11 +26,12 @@ class Breakdown(NamedTuple):
     counts: Int[np.ndarray, "groups topics"]  # documents, by main topic
 
 
-def break_down(documents: Documents, column: str) -> Breakdown:
+def break_down(documents: Documents, column: str, least: int = 1) -> Breakdown:
+    """A group of fewer than `least` documents is not named."""
     columns = documents.corpus.columns
     name = column if column in columns else find_text_column(columns, column)
     cells = _as_strings(columns[name])
-    period, codes, groups = by_period(cells, name) if holds_dates(cells) else _groups(cells)
+    period, codes, groups = by_period(cells, name) if holds_dates(cells) else _groups(cells, least)
 
     n_topics, counted = len(documents.counts), (codes >= 0) & (documents.labels >= 0)
     pairs = codes[counted] * n_topics + documents.labels[counted]
@@ -38,7 +40,7 @@ def break_down(documents: Documents, column: str) -> Breakdown:
 
 
 def useful_columns(documents: Documents) -> list[str]:
-    """The columns of dates, then those of a few short values that recur."""
+    """The columns of dates, then those of a few short values that recur, unless about people."""
     corpus, dates, groups = documents.corpus, [], []
     rows = np.random.default_rng(0).permutation(len(corpus))[:1000]
     for name, cells in corpus.columns.items():
@@ -49,10 +51,14 @@ def useful_columns(documents: Documents) -> list[str]:
         sample = list(filter(None, _as_strings([cells[row] for row in rows])))
         values = set(sample)
         few = len(values) <= min(2 * MOST_GROUPS, len(sample) / 3)
-        if len(values) > 1 and holds_dates(sample):
+        if len(values) < 2 or names_people(str(name)):
+            continue
+        if holds_dates(sample):
             dates.append(name)
-        elif len(values) > 1 and few and all(count_words(value) <= 5 for value in values):
-            groups.append(name)
+        elif few and all(count_words(value) <= 5 for value in values):
+            every = set(_as_strings(cells))  # one that the sample lacks may still be shown
+            if not any(map(is_address, every)):
+                groups.append(name)
     return dates[:2] + groups[:6]
 
 
@@ -60,13 +66,15 @@ def _as_strings(cells: Sequence[Any]) -> list[str]:
     return [c.strip() if isinstance(c, str) else "" if is_missing(c) else str(c) for c in cells]
 
 
-def _groups(cells: list[str]) -> tuple[None, Int[np.ndarray, " documents"], list[str]]:
+def _groups(cells: list[str], least: int) -> tuple[None, Int[np.ndarray, " documents"], list[str]]:
     """The largest groups, in their own order if they are numbered, and one for all the rest."""
     codes, values = numbered(cells)
     merged, names = numbered(unicodedata.normalize("NFC", value) for value in values)
     codes = merged[codes]
-    order = np.argsort(-np.bincount(codes), kind="stable")
+    sizes = np.bincount(codes)
+    order = np.argsort(-sizes, kind="stable")
     kept = order if len(order) <= MOST_GROUPS else order[: MOST_GROUPS - 1]
+    kept = kept[sizes[kept] >= least]
     numbers = np.array([_number(name) for name in names[kept]])
     if np.isfinite(numbers[names[kept] != ""]).all():
         kept = kept[np.argsort(numbers)]

@@ -58,7 +58,8 @@ def page(
 ) -> Page:
     """A report on a fitted model and, if they are given, on any `documents`.
 
-    - `by`: the columns to break topics down by; by default, those of dates or of a few groups.
+    - `by`: the columns to break topics down by; by default, those of dates or of a few groups,
+      but none of people, addresses or account numbers.
     - `columns`: more columns than the corpus has, such as a DataFrame beside its texts.
     - `shares`: the documents' topic shares, if you have them already.
     """
@@ -75,10 +76,10 @@ def page(
 
     breakdowns: list[Breakdown] = []
     if shown is not None:
-        notes += advice.on_documents(shown)
+        notes += advice.on_documents(shown, are_fitted=np.array_equal(labels, model.labels_))
         for column in useful_columns(shown) if by is None else [by] if isinstance(by, str) else by:
             try:
-                breakdowns.append(break_down(shown, column))
+                breakdowns.append(break_down(shown, column, least=2 if by is None else 1))
             except UnclearDates as error:
                 notes.append(advice.Advice("A column of dates is not shown.", f"{error}."))
 
