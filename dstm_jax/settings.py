@@ -50,6 +50,7 @@ def configure(
 
 
 def _join(coordinator: str | None, n_processes: Any, process_id: Any) -> None:
+    jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     patience: dict[str, Any] = {"heartbeat_timeout_seconds": SILENCE_SECONDS}
     if coordinator == "auto":
         # Left to itself, JAX gives a Slurm task one GPU. An empty list hides none.

@@ -10,6 +10,7 @@ import dstm_jax as dstm
 from dstm_jax.cli.input_flags import File, FileFlags, WordFlags, read, read_for
 from dstm_jax.cli.model_flags import ModelFlags, Seed
 from dstm_jax.cli.output import check_out
+from dstm_jax.cli.ownership import DOCUMENTS, REPORT
 
 Out = Annotated[
     Path | None, Option(help="A folder for report.html, topics.csv, documents.csv and model.dstm.")
@@ -42,14 +43,11 @@ def fit(
     """Fit a model to a file and print its topics."""
     from dstm_jax.cli import jobs, streaming
 
-    check_out(out, jobs.FIT_FILES, file)
     n_topics, n_themes = _number("--topics", topics), _number("--themes", themes)
     vectors = file_flags.document_vectors is not None
     model = replace(model_flags.estimator(n_topics, vectors), n_themes=n_themes)
     if pool_by and (vectors or model_flags.covariate or model_flags.categorical):
         raise ValueError("pooled documents have no covariates or vectors; leave out --pool-by")
-    if out is not None and checkpoint is not None and checkpoint.parent == out:
-        out.mkdir(parents=True, exist_ok=True)
     destination = jobs.Destination(out, _title(file), by, checkpoint)
     can_stream = model._can_stream() and not (pool_by or vectors or str(file) == "-")
     if stream and not can_stream:
@@ -57,6 +55,8 @@ def fit(
             "--stream needs a file, and a model fitted by cvb0 without --pool-by or "
             "--document-vectors"
         )
+    sources = model_flags.seed_words, model_flags.reference
+    destination.check(file, *filter(None, sources))
     if can_stream and (streaming.is_large(file) if stream is None else stream):
         streaming.fit(model, file, file_flags, word_flags, destination)
     else:
@@ -79,7 +79,7 @@ def apply(
     from dstm_jax.zoo.loading import MODELS, read_model
 
     dstm.configure()
-    files = ("documents.csv", "report.html") if report or by else ("documents.csv",)
+    files = (DOCUMENTS, REPORT) if report or by else (DOCUMENTS,)
     check_out(out, files, file, model, *filter(None, [names]))
     loaded = read_model(model, MODELS).name_topics(jobs.read_names(names) if names else {})
     jobs.apply(
@@ -94,10 +94,10 @@ def demo(out: Out = None, seed: Seed = 0) -> None:
     from dstm_jax.zoo.models import DualSparse
 
     dstm.configure()
-    check_out(out, jobs.FIT_FILES)
+    destination = jobs.Destination(out, "Topics in SciPy's docstrings")
+    destination.check()
     columns = scipy_summaries()
     corpus = replace(dstm.Corpus.from_texts(columns["text"], columns=columns), text_column="text")
-    destination = jobs.Destination(out, "Topics in SciPy's docstrings")
     jobs.fit(DualSparse(10, random_state=seed), corpus, destination, None)
 
 

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import signal
 import sys
 import warnings
 
@@ -11,6 +12,8 @@ import typer
 from dstm_jax.checks import MissingExtra
 from dstm_jax.cli import comparing, fitting, scoring
 from dstm_jax.cli.flags import with_flag_groups
+from dstm_jax.cli.output import mute_errors, note
+from dstm_jax.signals import on_stop
 
 app = typer.Typer(
     help="Find topics in short texts.",
@@ -37,17 +40,17 @@ def main(arguments: list[str] | None = None) -> int:
         _collect_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a word's letters
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(
-            f"warning: {message}", file=sys.stderr
-        )
+    if sys.stderr is None:  # it is closed, and the next file to be opened would get its number
+        mute_errors()
+    with warnings.catch_warnings(), on_stop(signal.default_int_handler):
+        warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
         try:
             return app(arguments or ["--help"], "dstm", standalone_mode=False) or 0
         except typer.TyperException as error:
             message = error.format_message()
         except (ValueError, OSError, FloatingPointError, MissingExtra) as error:
             message = str(error)
-    print("error:", " ".join(message.split()), file=sys.stderr)
+    note(f"error: {' '.join(message.split())}")
     return 2
 
 

@@ -12,8 +12,9 @@ from dstm_jax.cli.flags import flag
 from dstm_jax.cli.input_flags import File, FileFlags, WordFlags, read, read_for
 from dstm_jax.cli.model_flags import ModelFlags
 from dstm_jax.cli.output import check_out, note, write_all
+from dstm_jax.cli.ownership import SCORE_FILES
 
-SCORE_FILES, CHOICE_FILES = ("scores.csv", "topic_scores.csv"), ("choice.csv", "choice.png")
+CHOICE_FILES = "choice.csv", "choice.png"
 
 
 @dataclass

@@ -1,11 +1,14 @@
 """`dstm fit` on a file that memory cannot hold: it is read several times, a batch at a time."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Int
 
@@ -13,13 +16,16 @@ import dstm_jax as dstm
 from dstm_jax.cli import jobs
 from dstm_jax.cli.input_flags import FileFlags, WordFlags, aligned
 from dstm_jax.cli.output import note, write_all
+from dstm_jax.cli.ownership import DOCUMENTS, MODEL
 from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.corpus.privacy import LEAST_TEXTS
 from dstm_jax.corpus.reading import find_text_column, read_batches
 from dstm_jax.corpus.survey import Columns, Survey, survey, with_frequent_words
 from dstm_jax.report.documents import count_labels
 from dstm_jax.report.tables import document_columns, write_batches
 from dstm_jax.zoo.estimator import Estimator
 from dstm_jax.zoo.fitted import main_topics
+from dstm_jax.zoo.running import deferred_interrupt
 
 ROWS_AT_ONCE = 2**16
 REPORTED_ROWS = 2**16
@@ -49,7 +55,10 @@ def fit(
     needed = {name, *(find_text_column(found.sample, each) for each in _covariates(model))}
     # The report's sample has every column. The fit's has room for more records without them.
     fitted = survey(batches(needed)) if found.share < 1 and found.sample.keys() > needed else found
-    sample = Corpus.from_texts(fitted.sample[name], columns=fitted.sample, **word_flags.options())
+    options = word_flags.options()
+    if len(fitted.sample[name]) < LEAST_TEXTS <= found.n_records:  # it is no toy, but looks one
+        options.setdefault("min_documents", 2)
+    sample = Corpus.from_texts(fitted.sample[name], columns=fitted.sample, **options)
     sample = replace(sample, text_column=name)
     destination = destination.for_columns(replace(sample, columns=found.sample))
     note(f"Streaming {found.n_records:,} records; the first fit takes {len(sample):,} of them.")
@@ -58,17 +67,26 @@ def fit(
         sample = with_frequent_words(sample, (batch[name] for batch in read()), *pruning)
 
     with jobs.rescuing(model, destination):
-        model.fit(sample, checkpoint=destination.checkpoint)
-        n_unseen = 0
-        for columns in fitted.others(batches(needed), ROWS_AT_ONCE) if fitted.share < 1 else ():
-            model.partial_fit(batch := aligned(model, columns, name))
-            n_unseen += batch.n_unseen
-        if n_unseen:
-            note(f"{n_unseen:,} tokens are of rare or pruned words that the vocabulary lacks.")
+        model._fit(sample, destination.checkpoint)
+        if fitted.share < 1:
+            _add(model, fitted.others(batches(needed), ROWS_AT_ONCE), name)
         whole = (aligned(model, columns, name) for columns in batches(found.sample))
         documents = _write(model, whole, found, name, destination)
     jobs.note_empty(found.n_records - documents.sum())
-    jobs.show(model, documents)
+    jobs.finish(model, documents, destination)
+
+
+def _add(model: Any, batches: Iterator[Columns], text_column: str) -> None:
+    n_unseen = 0
+    # Several processes must stop after the same batch, or the others would wait for ever.
+    with deferred_interrupt() if jax.process_count() > 1 else nullcontext(Event()) as stop:
+        for columns in batches:
+            model.partial_fit(batch := aligned(model, columns, text_column))
+            n_unseen += batch.n_unseen
+            if stop.is_set():
+                raise KeyboardInterrupt
+    if n_unseen:
+        note(f"{n_unseen:,} tokens are of rare or pruned words that the vocabulary lacks.")
 
 
 def _covariates(model: Any) -> Sequence[str]:
@@ -104,7 +122,7 @@ def _write(
         title = f"{destination.title} ({len(shown):,} of {found.n_records:,} records)"
         destination = destination._replace(title=title)
     is_ascii = found.is_ascii and all(map(str.isascii, model.topic_names_))
-    # The rows come first, since the other files need their counts.
-    writers: dict[str, Any] = {"documents.csv": lambda path: write_batches(path, rows(), is_ascii)}
+    # The rows come before the summaries, which need their counts.
+    writers = {MODEL: model.save, DOCUMENTS: lambda path: write_batches(path, rows(), is_ascii)}
     write_all(out, writers | jobs.summaries(model, shown, None, documents, destination))
     return documents

@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-from dstm_jax.files import FilePath
+from dstm_jax.files import FilePath, drafting
 
 STANDARD_INPUT = "-"
 SAMPLE_BYTES = 2**17
@@ -105,8 +105,8 @@ def opened(path: FilePath, encoding: str | None = None) -> Iterator[Source]:
     if not piped and (path.is_file() or path.is_dir()):
         yield Source(path, path.name, encoding)
         return
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, STANDARD_INPUT)
+    with drafting(Path(tempfile.gettempdir())) as folder:
+        copy = folder / STANDARD_INPUT
         with copy.open("wb") as file:
             if piped:
                 shutil.copyfileobj(sys.stdin.buffer, file)

@@ -25,6 +25,8 @@ ROWS_AT_ONCE = 4096
 HEADS = np.array([f",{n / 1000:.3f}" for n in range(1001)], bytes)
 TAILS = np.array([f"{n:03}" for n in range(1000)], bytes)
 THEME_WORDS = 5
+# The columns of topics.csv that are not for a person to fill in or change.
+MEASURED = "topic", "share", "documents", "top_words", "theme_words", "stability"
 
 
 def topic_lines(model: Estimator, documents: Int[np.ndarray, " topics"]) -> Iterator[str]:
@@ -149,8 +151,11 @@ def _decimal(number: float) -> str:
     return f"{number:z.6f}".rstrip("0").rstrip(".")
 
 
-def _field(cell: str) -> str:
+def guarded(cell: str) -> str:
     """An apostrophe goes before what a spreadsheet would run as a formula."""
-    if FORMULA_START.match(cell) and not NUMBER.fullmatch(cell):
-        cell = f"'{cell}"
+    return f"'{cell}" if FORMULA_START.match(cell) and not NUMBER.fullmatch(cell) else cell
+
+
+def _field(cell: str) -> str:
+    cell = guarded(cell)
     return '"' + cell.replace('"', '""') + '"' if NEEDS_QUOTES.search(cell) else cell

@@ -16,8 +16,8 @@ from dstm_jax.checks import check_positive, check_whole, is_auto
 from dstm_jax.corpus.corpus import Corpus, column_names
 from dstm_jax.evaluation.completion import perplexity
 from dstm_jax.files import FilePath
-from dstm_jax.inference.cvb0.fold_in import FoldIn
-from dstm_jax.inference.runtime.checkpoint import Checkpoint
+from dstm_jax.inference.cvb0.fold_in import MAX_SHARES, FoldIn
+from dstm_jax.inference.runtime.checkpoint import Checkpoint, discard
 from dstm_jax.inference.runtime.devices import agreed, make_mesh
 from dstm_jax.inference.runtime.job import Fit, Job
 from dstm_jax.inference.start.finding import Start, find_start
@@ -67,12 +67,19 @@ class Estimator:
     def fit(self, X: Any, y: None = None, *, checkpoint: FilePath | None = None) -> Self:
         """`checkpoint` is a file that holds the running fit; if it exists, the fit goes on.
 
-        Ctrl-C stops after the current sweep, and leaves the model fitted as far as it got.
+        Ctrl-C or SIGTERM stops after the current sweep, and leaves the model fitted as far as it
+        got.
         """
+        self._fit(X, checkpoint)
+        discard(checkpoint)
+        return self
+
+    def _fit(self, X: Any, checkpoint: FilePath | None) -> None:
+        """Leaves the checkpoint, for a caller that has still to save the results."""
         self._check_settings()
         if checkpoint is not None and not self._can_resume():
             raise ValueError("only fits by the engines cvb0 and gibbs can have a checkpoint")
-        corpus, mesh = _with_words(Corpus.of(X)), make_mesh(self.devices)
+        corpus, mesh = _with_words(self._corpus_of(X)), make_mesh(self.devices)
         check_size(1 if is_auto(self.n_topics) else self.n_topics, corpus.n_words, corpus.n_tokens)
         seed, saved = seed_from(self.random_state), None
         if checkpoint is not None:
@@ -87,18 +94,15 @@ class Estimator:
         ):
             start, budget = self._start(corpus, guides, rng), (self.max_sweeps, self.tolerance)
             result = solve(Job(corpus, start, *budget, rng, mesh, report, stop, saved))
-        if result.stability is None:
-            result = result._replace(stability=start.stability)
-        fitted = Fitted.of(result, corpus, seed, self.reads_order)
-        self._adopt(replace(fitted, n_themes=self._given_themes))
-        if stop.is_set():
-            raise KeyboardInterrupt
-        if saved is not None:
-            saved.discard()
+            if result.stability is None:
+                result = result._replace(stability=start.stability)
+            fitted = Fitted.of(result, replace(corpus, _whole=None), seed, self.reads_order)
+            self._adopt(replace(fitted, n_themes=self._given_themes))
+            if stop.is_set():
+                raise KeyboardInterrupt
         if not result.converged:
             message = f"the fit had not settled after {self.max_sweeps} sweeps; raise max_sweeps"
-            warnings.warn(message, self._unsettled, stacklevel=2)
-        return self
+            warnings.warn(message, self._unsettled, stacklevel=3)
 
     def fit_transform(self, X: Any, y: None = None) -> Float[np.ndarray, "documents topics"]:
         return self.fit(X).doc_topic_.copy()
@@ -143,7 +147,7 @@ class Estimator:
         return np.array([f"topic_{k}" for k in range(self.n_topics_)], object)
 
     def save(self, path: FilePath) -> None:
-        """Write one file that `load` opens. It holds the vocabulary, but no document's words."""
+        """Write one file that `load` opens. It holds the vocabulary and no text."""
         self._make_results(self._result_names())
         write_archive(path, self.kind, self._saved_settings(), self._fitted)
 
@@ -220,6 +224,16 @@ class Estimator:
     def _given_themes(self) -> int | None:
         return None if is_auto(self.n_themes) else int(self.n_themes)
 
+    def _corpus_of(self, documents: Any) -> Corpus:
+        """What a fit is given. A seed word is the user's own, and stays if only one text has it."""
+        corpus, prior = Corpus.of(documents), getattr(self, "word_prior", None)
+        seeds = [str(word) for _, words in getattr(prior, "seeds", ()) for word in words]
+        if seeds and corpus.tokenizer:
+            used = set(corpus.with_all_words().vocabulary or [])
+            _, words, _ = corpus.tokenizer.tokens(seeds).counted()
+            corpus = corpus.with_words(word for word in words if word in used)
+        return corpus
+
     def _plan(self, corpus: Corpus) -> tuple[Guides, Callable[[Job], Fit]]:
         """What can guide the start, and what goes on from it."""
         return Guides(), self._solve
@@ -229,7 +243,8 @@ class Estimator:
             least = max(
                 guides.n_seeded, self._given_themes or 1, min(2, corpus.n_words, len(corpus))
             )
-            most = max(min(MAX_TOPICS, MAX_TABLE_CELLS // corpus.n_words), least)
+            room = MAX_TOPICS, MAX_TABLE_CELLS // corpus.n_words, MAX_SHARES // len(corpus)
+            most = max(min(room), least)
         else:
             least = most = int(self.n_topics)
         check_size(least, corpus.n_words)
@@ -313,6 +328,10 @@ def check_size(n_topics: Any, n_words: int, n_tokens: int = 0) -> None:
 def _with_words(corpus: Corpus) -> Corpus:
     if not len(corpus):
         raise ValueError("there are no documents to fit")
+    if not corpus.counts.nnz and corpus.with_all_words().counts.nnz:
+        raise ValueError(
+            "there are no words to fit: no two texts share one; min_documents=1 keeps them all"
+        )
     if not corpus.counts.nnz:
         cause = ", or hold only stop_words and what token_pattern skips" if corpus.tokenizer else ""
         raise ValueError(

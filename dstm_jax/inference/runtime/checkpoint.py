@@ -3,6 +3,7 @@
 import json
 import re
 import time
+import warnings
 import zlib
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jaxtyping import PyTree
 
-from dstm_jax.files import FilePath, replacing
+from dstm_jax.files import FilePath, check_writable, replacing
 from dstm_jax.inference.runtime.devices import agreed, fetch
 
 SECONDS = 30.0  # between two saves
@@ -26,6 +27,7 @@ class Checkpoint:
         self.path, self.saved_at, self.signature = Path(path), time.monotonic(), 0
         if not self.path.parent.is_dir():
             raise FileNotFoundError(f"the folder {self.path.parent} does not exist")
+        check_writable(self.path.parent)
         self.found = self._read() if self.path.exists() else None
         self.seed = self.found["seed"] if self.found and any_seed else seed
 
@@ -57,12 +59,13 @@ class Checkpoint:
         leaves = jax.tree.leaves(fetch(state))
         if jax.process_index() == 0:
             text = json.dumps({"signature": self.signature, "seed": self.seed, "history": history})
-            with replacing(self.path) as draft, draft.open("wb") as file:
-                np.savez(file, *leaves, checkpoint=np.array(text))
+            try:
+                with replacing(self.path) as draft, draft.open("wb") as file:
+                    np.savez(file, *leaves, checkpoint=np.array(text))
+            except OSError as error:
+                reason = error.strerror or error
+                warnings.warn(f"the fit goes on without saving {self.path}: {reason}", stacklevel=2)
         self.saved_at = time.monotonic()
-
-    def discard(self) -> None:
-        self.path.unlink(missing_ok=True)
 
     def _read(self) -> dict[str, Any]:
         try:
@@ -70,3 +73,12 @@ class Checkpoint:
                 return dict(json.loads(archive["checkpoint"].item()))
         except Exception as error:
             raise ValueError(f"{self.path} exists, and is not a checkpoint") from error
+
+
+def discard(path: FilePath | None) -> None:
+    """Remove a checkpoint. Only the process that writes knows that the results are safe."""
+    if path is not None and jax.process_index() == 0:
+        try:
+            Path(path).unlink(missing_ok=True)
+        except OSError as error:
+            warnings.warn(f"the fit is done, but {path} stays: {error.strerror}", stacklevel=2)
