@@ -106,6 +106,7 @@ def test_a_batch_adds_only_the_words_that_its_texts_share():
     model = dstm.LDA(2, random_state=0).fit([*COMMON, "zorp"])
     batch = [*TEXTS, SECRET, "washer w1", "washer w2"]
     assert (RARE | {"washer"}) & set(model.partial_fit(batch).vocabulary_) == {"washer"}
+    assert not RARE & set(model.partial_fit([SECRET]).vocabulary_)
     model.partial_fit(dstm.Corpus.from_texts(batch, min_documents=1))
     assert set(model.vocabulary_) >= RARE
 

@@ -156,7 +156,7 @@ class Corpus:
         n_words: int,
         tokenizer: Tokenizer | None,
         grow: bool = False,
-        n_earlier: int = 0,
+        n_earlier: int = LEAST_TEXTS,
     ) -> Self:
         """Any input, counted over the columns of a fitted model.
 

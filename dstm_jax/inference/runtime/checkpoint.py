@@ -50,7 +50,13 @@ class Checkpoint:
     def restore(self, like: PyTree) -> PyTree:
         leaves, structure = jax.tree.flatten(like)
         with np.load(self.path) as file:
-            return jax.tree.unflatten(structure, [file[f"arr_{n}"] for n in range(len(leaves))])
+            arrays = [file[f"arr_{n}"] for n in range(len(leaves))]
+        # A prior's settings come back as the plain numbers that they were.
+        pairs = zip(leaves, arrays, strict=True)
+        values = [
+            new.item() if type(old) in (int, float) and not new.ndim else new for old, new in pairs
+        ]
+        return jax.tree.unflatten(structure, values)
 
     def is_due(self) -> bool:
         return bool(agreed(time.monotonic() - self.saved_at >= SECONDS))
