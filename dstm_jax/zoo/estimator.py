@@ -23,6 +23,7 @@ from dstm_jax.inference.runtime.job import Fit, Job
 from dstm_jax.inference.start.finding import Start, find_start
 from dstm_jax.inference.start.guides import Guides
 from dstm_jax.models.priors.prior import arrays_of
+from dstm_jax.models.priors.seed_words import SeedWordsPrior
 from dstm_jax.zoo.archive import write_archive
 from dstm_jax.zoo.fitted import Fitted, Inferrer, main_topics
 from dstm_jax.zoo.ranking import greatest
@@ -227,8 +228,8 @@ class Estimator:
     def _corpus_of(self, documents: Any) -> Corpus:
         """What a fit is given. A seed word is the user's own, and stays if only one text has it."""
         corpus, prior = Corpus.of(documents), getattr(self, "word_prior", None)
-        seeds = [str(word) for _, words in getattr(prior, "seeds", ()) for word in words]
-        if seeds and corpus.tokenizer:
+        if isinstance(prior, SeedWordsPrior) and corpus.tokenizer:
+            seeds = [str(word) for _, words in prior.seeds for word in words]
             used = set(corpus.with_all_words().vocabulary or [])
             _, words, _ = corpus.tokenizer.tokens(seeds).counted()
             corpus = corpus.with_words(word for word in words if word in used)
