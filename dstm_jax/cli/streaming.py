@@ -17,7 +17,7 @@ from dstm_jax.cli import jobs
 from dstm_jax.cli.input_flags import FileFlags, WordFlags, aligned
 from dstm_jax.cli.output import note, write_all
 from dstm_jax.cli.ownership import DOCUMENTS, MODEL
-from dstm_jax.corpus.corpus import Corpus
+from dstm_jax.corpus.corpus import Corpus, Pruning
 from dstm_jax.corpus.privacy import LEAST_TEXTS
 from dstm_jax.corpus.reading import find_text_column, read_batches
 from dstm_jax.corpus.survey import Columns, Survey, survey, with_frequent_words
@@ -55,11 +55,11 @@ def fit(
     needed = {name, *(find_text_column(found.sample, each) for each in _covariates(model))}
     # The report's sample has every column. The fit's has room for more records without them.
     fitted = survey(batches(needed)) if found.share < 1 and found.sample.keys() > needed else found
-    options = word_flags.options()
-    if len(fitted.sample[name]) < LEAST_TEXTS <= found.n_records:  # it is no toy, but looks one
-        options.setdefault("min_documents", 2)
-    sample = Corpus.from_texts(fitted.sample[name], columns=fitted.sample, **options)
-    sample = replace(sample, text_column=name)
+    sample = Corpus.from_texts(texts := fitted.sample[name], **(options := word_flags.options()))
+    if len(sample) < LEAST_TEXTS <= found.n_records and not sample._keeps_all:  # the file is no toy
+        limits = {key: options[key] for key in options.keys() & Pruning.__annotations__}
+        sample = sample._shareable(texts, **limits)
+    sample = replace(sample, columns=fitted.sample, text_column=name)
     destination = destination.for_columns(replace(sample, columns=found.sample))
     note(f"Streaming {found.n_records:,} records; the first fit takes {len(sample):,} of them.")
     if fitted.share < 1:

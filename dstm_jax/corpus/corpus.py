@@ -90,19 +90,7 @@ class Corpus:
         corpus = replace(cls._counted(tokens.counted(), learned), _keeps_all=keeps_all)
         if keeps_all or len(corpus) < LEAST_TEXTS:
             return corpus._pruned(**pruning).with_columns(columns)
-
-        shared = corpus._shared_words()
-        # A model holds its tokeniser's phrases too.
-        safe = tuple(pair for pair in learned.phrases if "_".join(pair) in shared)
-        if safe != learned.phrases:
-            learned = replace(learned, phrases=safe)
-            corpus = cls._counted(learned.tokens(rows).counted(), learned)
-            shared = corpus._shared_words()
-        corpus = corpus._pruned(**pruning)
-        words = [word for word in corpus.vocabulary or [] if word in shared]
-        if len(words) < corpus.n_words:
-            corpus = replace(corpus.over(words), n_unseen=0, _whole=corpus)
-        return corpus.with_columns(columns)
+        return corpus._shareable(rows, **pruning).with_columns(columns)
 
     @classmethod
     def from_tokens(
@@ -288,6 +276,22 @@ class Corpus:
     def _counted(cls, counted: Counted, tokenizer: Tokenizer | None = None) -> Self:
         counts, words, order = counted
         return cls(counts, words, tokenizer, order=order)
+
+    def _shareable(self, texts: list[str], **pruning: Any) -> Self:
+        """This corpus of `texts`, pruned, and without the words and phrases of single texts."""
+        assert self.tokenizer is not None
+        corpus, shared = self, self._shared_words()
+        # A model holds its tokeniser's phrases too.
+        safe = tuple(pair for pair in self.tokenizer.phrases if "_".join(pair) in shared)
+        if safe != self.tokenizer.phrases:
+            tokenizer = replace(self.tokenizer, phrases=safe)
+            corpus = self._counted(tokenizer.tokens(texts).counted(), tokenizer)
+            shared = corpus._shared_words()
+        corpus = corpus._pruned(**pruning)
+        words = [word for word in corpus.vocabulary or [] if word in shared]
+        if len(words) == corpus.n_words:
+            return corpus
+        return replace(corpus.over(words), n_unseen=0, _whole=corpus)
 
     def _shared_words(self) -> set[str]:
         words = self.vocabulary or []
