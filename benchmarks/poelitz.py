@@ -126,7 +126,7 @@ def posts(run: Rerun, size: int, characters: int | None) -> Sample:
     corpus = corpus.select(np.random.default_rng(0).permutation(len(corpus))[:size])
     if characters and corpus.tokenizer:
         texts = [text[:characters] for text in corpus.columns["text"]]
-        corpus = Corpus.from_texts(texts, stop_words=corpus.tokenizer.stop_words)
+        corpus = Corpus.from_texts(texts, stop_words=corpus.tokenizer.stop_words, min_documents=1)
     return Sample(run, corpus)
 
 

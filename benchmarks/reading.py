@@ -11,7 +11,7 @@ from dstm_jax import read_corpus
 
 
 def ours(path: Path) -> tuple[int, int]:
-    return read_corpus(path, "2", header=False).counts.shape
+    return read_corpus(path, "2", header=False, min_documents=1).counts.shape
 
 
 def theirs(path: Path) -> tuple[int, int]:

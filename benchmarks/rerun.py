@@ -107,7 +107,8 @@ def read(folder: Path, name: str) -> Corpus:
     """Without the SMART stop words, and with the columns `label` and `text`."""
     labels, texts = zip(*_read(folder / f"{name}.tsv.gz"), strict=True)
     stop_words = (folder / "smart_stopwords.txt").read_text("utf-8").split()
-    return Corpus.from_texts(texts, stop_words=stop_words, columns={"label": labels, "text": texts})
+    columns = {"label": labels, "text": texts}
+    return Corpus.from_texts(texts, stop_words=stop_words, columns=columns, min_documents=1)
 
 
 def halves(corpus: Corpus, size: int | None) -> tuple[Corpus, Corpus]:

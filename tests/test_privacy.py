@@ -201,3 +201,18 @@ def test_the_rare_words_of_the_fitted_texts_are_no_cause_for_a_warning():
     model = dstm.LDA(2, random_state=0).fit(texts)
     assert "does not know" not in report.page(model, texts).html
     assert "does not know" in report.page(model, texts[:50]).html
+
+
+def test_batches_that_come_to_under_100_texts_keep_every_word():
+    model = dstm.LDA(2, random_state=0).fit(COMMON[:98])
+    assert set(model.partial_fit([SECRET]).vocabulary_) >= RARE
+    assert "zorp" not in model.partial_fit(["w1 zorp"]).vocabulary_
+
+
+def test_a_reference_for_coherence_keeps_every_word():
+    assert not dstm.evaluation.coherence_details([["zelda", "quimby"]], TEXTS).absent_words
+
+
+def test_choose_k_keeps_a_seed_word_as_a_fit_does():
+    model = dstm.TopicModel(word_prior=dstm.SeedWordsPrior({"Illness": ["porphyria"]}))
+    assert dstm.choose_k(model.set_params(random_state=0), TEXTS, [2]).best == 2

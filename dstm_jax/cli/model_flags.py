@@ -12,6 +12,7 @@ from dstm_jax.cli.flags import flag, given
 from dstm_jax.cli.prior_flags import PriorFlags
 
 if TYPE_CHECKING:
+    from dstm_jax.models.priors.prior import Prior
     from dstm_jax.zoo.estimator import Estimator
 
 Seed = Annotated[int, Option(min=0, help="One seed gives one result.")]
@@ -19,8 +20,8 @@ Pair = tuple[float, float]
 PROCESS = "cpu_devices", "coordinator", "n_processes", "process_id"
 # The settings of a model's own priors, which those from other flags lack.
 REPLACED = {
-    "doc_prior": {"doc_selection", "max_topics", "learn_doc_smoothing"},
-    "word_prior": {"word_selection", "learn_doc_smoothing"},
+    "doc_prior": {"learn", "learn_doc_smoothing"},
+    "word_prior": {"word_selection", "learn", "learn_doc_smoothing"},
 }
 
 
@@ -37,6 +38,7 @@ class ModelFlags(PriorFlags):
     word_selection: Annotated[Pair | None, flag("Model", "Beta prior on selecting words.")] = None
     max_topics: Annotated[str | None, flag("Model", "For a document: N, auto or none.")] = None
     rule: Annotated[str | None, flag("Model", "auto, sets, tokens or paper.")] = None
+    learn: Annotated[list[str] | None, flag("Model", "Such as doc-smoothing; repeat it.")] = None
     learn_doc_smoothing: Annotated[bool | None, flag("Baselines", "lda: by Newton steps.")] = None
     window: Annotated[int | None, flag("Baselines", "btm, reg-lda: words that pair.")] = None
     reference: Annotated[Path | None, flag("Baselines", "reg-lda: other texts.", exists=True)] = (
@@ -72,6 +74,8 @@ class ModelFlags(PriorFlags):
         check_choice("--model", kind, tuple(MODELS))
         dstm.configure(**{name: settings.pop(name) for name in PROCESS if name in settings})
         settings["random_state"] = settings.pop("seed")
+        if self.learn:
+            settings["learn"] = tuple(name.replace("-", "_") for name in self.learn)
         if self.max_topics is not None:
             named = None if self.max_topics.lower() == "none" else self.max_topics
             settings["max_topics"] = int(self.max_topics) if self.max_topics.isdecimal() else named
@@ -88,9 +92,16 @@ class ModelFlags(PriorFlags):
             if side in priors and (lost := sorted(settings.keys() & names)):
                 flag = lost[0].replace("_", "-")
                 raise ValueError(f"--{flag} does not apply once the {side} is replaced")
-        if "doc_prior" in priors and kind == "mixture":
-            priors["doc_prior"] = replace(priors["doc_prior"], one_topic=True)  # type: ignore[call-arg]
         own: dict[str, Any] = dict(zip(("doc_prior", "word_prior"), model.priors(), strict=True))
+        if "doc_prior" in priors:
+            priors["doc_prior"] = _keeping(priors["doc_prior"], own["doc_prior"], kind)
         shared = {k: v for k, v in settings.items() if k in TopicModel()._settings()}
         own.update(priors)
         return TopicModel(n_topics, **shared, **own)
+
+
+def _keeping(covariates: Any, own: "Prior", kind: str) -> "Prior":
+    """Covariates weigh the topics, and documents choose among them as the model's own do."""
+    if kind == "mixture":
+        return replace(covariates, one_topic=True)
+    return replace(covariates, selection=own) if kind == "dual-sparse" else covariates

@@ -85,7 +85,13 @@ class PriorFlags:
 def _settings(prior: "Prior") -> set[str]:
     """What one number or word can set: not the sources, nor what a fit fills in."""
     shown = {f.name for f in fields(prior) if f.kw_only and f.repr}
-    return shown - {"categorical", "optimizer", "report", *getattr(prior, "parameters", ())}
+    return shown - {
+        "categorical",
+        "selection",
+        "optimizer",
+        "report",
+        *getattr(prior, "parameters", ()),
+    }
 
 
 def _setting(text: str) -> tuple[str, Any]:

@@ -50,7 +50,7 @@ def _numbered(
         # Counting every word into a Corpus would take several times as long as the score.
         lengths = np.array(list(map(len, reference)), np.int64)
         return number(chain.from_iterable(reference), lengths.sum()), lengths
-    corpus = Corpus.of(reference)
+    corpus = Corpus.of(reference).with_all_words()
     if corpus.vocabulary is None:
         raise ValueError("the reference needs words: pass Corpus.from_counts(matrix, vocabulary)")
     of_column = number(corpus.vocabulary, corpus.n_words)

@@ -68,7 +68,7 @@ def choose_k(
     `candidates`. If those are given, the pick is the nearest, with a warning if it lies outside.
     """
     check_whole("seeds", seeds, 2)
-    corpus, model = Corpus.of(docs), copy(model)
+    corpus, model = model._corpus_of(docs), copy(model)
     model.n_topics, model.random_state = "auto", deepcopy(model.random_state)
     n_documents, n_words = int(np.sum(~corpus.empty)), int(np.sum(corpus.document_frequency > 0))
     if min(n_documents, n_words) < 2:

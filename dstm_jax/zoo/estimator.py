@@ -22,8 +22,7 @@ from dstm_jax.inference.runtime.devices import agreed, make_mesh
 from dstm_jax.inference.runtime.job import Fit, Job
 from dstm_jax.inference.start.finding import Start, find_start
 from dstm_jax.inference.start.guides import Guides
-from dstm_jax.models.priors.prior import arrays_of
-from dstm_jax.models.priors.seed_words import SeedWordsPrior
+from dstm_jax.models.priors.prior import Prior, arrays_of
 from dstm_jax.zoo.archive import write_archive
 from dstm_jax.zoo.fitted import Fitted, Inferrer, main_topics
 from dstm_jax.zoo.ranking import greatest
@@ -228,8 +227,8 @@ class Estimator:
     def _corpus_of(self, documents: Any) -> Corpus:
         """What a fit is given. A seed word is the user's own, and stays if only one text has it."""
         corpus, prior = Corpus.of(documents), getattr(self, "word_prior", None)
-        if isinstance(prior, SeedWordsPrior) and corpus.tokenizer:
-            seeds = [str(word) for _, words in prior.seeds for word in words]
+        parts = prior.parts if isinstance(prior, Prior) else ()
+        if (seeds := [word for part in parts for word in part.named_words]) and corpus.tokenizer:
             used = set(corpus.with_all_words().vocabulary or [])
             _, words, _ = corpus.tokenizer.tokens(seeds).counted()
             corpus = corpus.with_words(word for word in words if word in used)

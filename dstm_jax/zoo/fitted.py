@@ -67,7 +67,8 @@ class Fitted:
         return self.fit.history[-1].phase == "batch"
 
     def align(self, documents: Any, grow: bool = False) -> Corpus:
-        return Corpus.aligned(documents, self.vocabulary, self.n_words, self.tokenizer, grow)
+        words = self.vocabulary, self.n_words, self.tokenizer
+        return Corpus.aligned(documents, *words, grow, n_earlier=round(self.fit.sizes.sum()))
 
     def make_results(self, names: set[str], fold_in: Inferrer) -> None:
         """Add these results, in one pass over the training documents."""

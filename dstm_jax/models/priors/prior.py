@@ -235,6 +235,11 @@ class Prior(Tree):
 
     # As a word prior.
 
+    @property
+    def named_words(self) -> list[str]:
+        """Words that its user chose, which stay in the vocabulary even if one text has them."""
+        return []
+
     def over_words(self, n_words: int, n_padded: int) -> Self | None:
         """Its form for tables with further empty rows and cells, if it has one."""
         return None

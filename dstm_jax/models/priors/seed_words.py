@@ -43,6 +43,10 @@ class SeedWordsPrior(Prior):
     def concentration(self) -> Float[Array, "topics words"]:
         return self.smoothing + jnp.asarray(self.boosts)
 
+    @property
+    def named_words(self) -> list[str]:
+        return [str(word) for _, words in self.seeds for word in words]
+
     def hints(self, corpus: Corpus) -> Hints:
         seeds = None if self.boosts is None else self.boosts[: len(self.seeds)] > 0
         return Hints(names=tuple(name for name, _ in self.seeds), seeds=seeds)
