@@ -5,6 +5,8 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 
 import dstm_jax as dstm
 
@@ -39,3 +41,19 @@ class ByLength(dstm.Prior):
 
     def concentration(self):
         return jnp.where(self.lengths[:, None] <= 2, 5.0, 0.05)
+
+
+def asymmetric(data):
+    return numpyro.sample("smoothing", dist.Gamma(1.0, 1.0).expand([data.n_topics]).to_event(1))
+
+
+def one_scale(data):
+    """It serves either side."""
+    return numpyro.sample("scale", dist.LogNormal(-0.5, 1.0))
+
+
+def drifting(data):
+    shape = len(data.levels["month"]), data.n_topics
+    scale = numpyro.sample("scale", dist.HalfNormal(0.5))
+    steps = numpyro.sample("steps", dist.Normal().expand(shape).to_event(2))
+    return 0.1 * jnp.exp(scale * steps.cumsum(0))[data.columns["month"]]

@@ -11,6 +11,7 @@ from scipy import optimize, stats
 import dstm_jax as dstm
 from dstm_jax.evaluation import nmi
 from dstm_jax.inference.learning.learner import Learner
+from dstm_jax.inference.learning.pooling import Pool
 
 ENGINES = pytest.mark.parametrize("engine", ["cvb0", "gibbs"])
 
@@ -94,7 +95,9 @@ def test_with_only_an_intercept_learning_finds_the_most_likely_dirichlet():
     prior = dstm.CovariatePrior("none", scale=1e4, steps=300)
     prior = prior.for_columns(corpus).for_corpus(corpus, 2)
     arrays = prior.by_document(corpus)
-    learner = Learner.of(prior).step(counts * 1.0, np.sign(counts) * 1.0, arrays)
+    learner = Learner.of(prior, Pool.of(prior, corpus, arrays)).step(
+        counts * 1.0, np.sign(counts) * 1.0, arrays
+    )
     found = learner.prior.given(arrays).concentration()[0]
     best = optimize.minimize(
         lambda logs: -stats.dirichlet_multinomial.logpmf(counts, np.exp(logs), 9).sum(), [0, 0]

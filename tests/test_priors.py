@@ -91,7 +91,7 @@ def test_auto_caps_short_documents_only():
 
 def test_the_mixture_declares_one_topic_for_each_document():
     draw = dstm.MixtureOfUnigrams(4, doc_smoothing=50).program("abcdef").simulate([6] * 100, 0)
-    assert (draw["assignments"].reshape(100, 6) == draw["doc_prior/topic"][:, None]).all()
+    assert (draw["assignments"].reshape(100, 6) == draw["doc_prior.topic"][:, None]).all()
     assert len(set(draw["assignments"])) == 4
 
 

@@ -19,9 +19,10 @@ from scipy import optimize, special
 from sklearn.base import clone
 
 import dstm_jax as dstm
-from dstm_jax.inference.learning.learner import Learner, count_loss
+from dstm_jax.inference.learning.learner import Learner
 from dstm_jax.models import proximal
 from dstm_jax.models.priors import word_features
+from dstm_jax.models.row_counts import RowCounts
 from dstm_jax.resources import words
 
 WORDS = ["plum", "pear", "fig", "bolt", "nut", "gear"]
@@ -57,6 +58,11 @@ def learn(learner, counts):
 def learned_on(counts, prior):
     learner = learn(Learner.of(prepared(prior, counts.shape)), counts)
     return learner.finished(counts, np.sign(counts))
+
+
+def count_loss(concentration, counts, occupied):
+    rows = RowCounts.of(jnp.atleast_2d(counts), jnp.atleast_2d(occupied), of_documents=False)
+    return -rows.log_dirichlet(concentration).sum()
 
 
 def exact_loss(concentration, counts):

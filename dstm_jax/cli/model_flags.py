@@ -94,14 +94,14 @@ class ModelFlags(PriorFlags):
                 raise ValueError(f"--{flag} does not apply once the {side} is replaced")
         own: dict[str, Any] = dict(zip(("doc_prior", "word_prior"), model.priors(), strict=True))
         if "doc_prior" in priors:
-            priors["doc_prior"] = _keeping(priors["doc_prior"], own["doc_prior"], kind)
+            priors["doc_prior"] = self._keeping(priors["doc_prior"], own["doc_prior"])
         shared = {k: v for k, v in settings.items() if k in TopicModel()._settings()}
         own.update(priors)
         return TopicModel(n_topics, **shared, **own)
 
-
-def _keeping(covariates: Any, own: "Prior", kind: str) -> "Prior":
-    """Covariates weigh the topics, and documents choose among them as the model's own do."""
-    if kind == "mixture":
-        return replace(covariates, one_topic=True)
-    return replace(covariates, selection=own) if kind == "dual-sparse" else covariates
+    def _keeping(self, covariates: Any, own: "Prior") -> "Prior":
+        """Covariates weigh the topics, and documents choose among them as the model's own do."""
+        if self.model == "mixture":
+            return replace(covariates, one_topic=True)
+        selects = self.model == "dual-sparse" and self.rule != "paper"
+        return replace(covariates, selection=own) if selects else covariates

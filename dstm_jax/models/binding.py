@@ -94,6 +94,7 @@ def _check_result(traced: Traced, point: dict[str, Any]) -> None:
         size = traced.n_topics if traced.side == "doc" else len(traced.vocabulary)
         rows = prior.own_rows.items() if traced.side == "doc" else ()
         prior.given({name: table[0] for name, table in rows}).check(traced.side, size)
+        jax.eval_shape(type(prior).smooth, prior, *np.zeros((2, 1, size), np.float32))
 
 
 def _check_documents_apart(traced: Traced, corpus: Corpus, point: dict[str, Any]) -> None:

@@ -63,14 +63,17 @@ class Traced:
     shapes: dict[str, tuple[int, ...]]  # of the sites, unconstrained
     lassos: tuple[str, ...] = ()
 
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        return {name: column.levels for name, column in self.columns.items() if column.levels}
+
     def data(self, columns: Columns, levels: Mapping[str, tuple[str, ...]]) -> Data:
         sizes = self.n_topics, len(self.vocabulary)
         return Data(*sizes, self.vocabulary, jnp.asarray(self.frequencies), columns, levels)
 
     def story(self, columns: Columns) -> Prior:
         """Run the user's own code on these documents."""
-        levels = {name: column.levels for name, column in self.columns.items() if column.levels}
-        result = self.function(self.data(jax.tree.map(jnp.asarray, columns), levels))
+        result = self.function(self.data(jax.tree.map(jnp.asarray, columns), self.levels))
         if result is None:
             raise ValueError("the function must return a concentration, or a prior")
         prior = result if isinstance(result, Prior) else DirichletPrior(result)
@@ -103,8 +106,7 @@ class Traced:
 
     def over_documents(self, run: Callable[[Columns], Prior], columns: Columns) -> Prior:
         """A document with an unknown level gets the mean of what typical documents get."""
-        coded = [name for name, column in self.columns.items() if column.levels]
-        if not coded:
+        if not (coded := self.levels):
             return run(columns)
         known = jnp.stack([columns[name] >= 0 for name in coded]).all(0)[:, None]
         columns = {n: jnp.maximum(c, 0) if n in coded else c for n, c in columns.items()}

@@ -60,6 +60,11 @@ class FunctionPrior(LearnedPrior):
         values = self._means()
         return values | self._traced.derived(values)
 
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        """What the codes of each column stand for."""
+        return self._traced.levels
+
     def effective(self) -> Prior:
         return self._traced.prior(self._means(), self.columns or self._traced.typical(0))
 
