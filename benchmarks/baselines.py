@@ -43,7 +43,7 @@ METHODS.update(
     {
         "btm": partial(baseline, "BTM"),
         "topica-btm-all-cores": topica_btm_all_cores,
-        "lda-vb": partial(baseline, "LDA", engine="vb"),
+        "lda-vb": partial(baseline, "LDA", engine="vb", learn_doc_smoothing=True),
         "sklearn-lda-all-cores": sklearn_lda_all_cores,
         "stc": partial(baseline, "STC"),
         "reg-lda": partial(baseline, "RegLDA"),

@@ -15,7 +15,7 @@ MODELS: dict[str, Callable[..., Any]] = {
     "DualSparse": partial(dstm.DualSparse, weak_smoothing=1e-7),
     "uncapped": partial(dstm.DualSparse, weak_smoothing=1e-7, max_topics=None),
     "printed rule": partial(dstm.DualSparse, rule="paper"),
-    "LDA-VB": partial(dstm.LDA, engine="vb"),
+    "LDA-VB": partial(dstm.LDA, engine="vb", learn_doc_smoothing=True),
     "LDA-CVB0": dstm.LDA,
     "STC": dstm.STC,
     "mixture": dstm.MixtureOfUnigrams,

@@ -27,7 +27,8 @@ def vb(n_topics, **settings):
 @pytest.mark.parametrize("smoothing", [0.1, np.full(3, 0.1)])
 def test_the_bound_never_falls(smoothing):
     documents, _ = planted(3, 30, length=12, n_words=60, concentration=0.5)
-    model = vb(3, doc_smoothing=smoothing, max_sweeps=30, tolerance=0).fit(documents)
+    model = vb(3, doc_smoothing=smoothing, learn_doc_smoothing=True, max_sweeps=30, tolerance=0)
+    model.fit(documents)
     gains = np.diff([sweep.log_likelihood for sweep in model.history_])
     assert gains.min() > -1e-5
     assert gains.sum() > 0.01
@@ -82,10 +83,23 @@ def test_newton_steps_match_a_generic_optimiser(start):
 
 def test_a_planted_smoothing_is_learned_and_saved(tmp_path):
     counts = mixed_counts([0.2, 0.4, 0.8], 1000, 60)
-    model = vb(3, doc_smoothing=np.full(3, 0.1), tolerance=1e-4).fit(counts)
+    model = vb(3, doc_smoothing=np.full(3, 0.1), learn_doc_smoothing=True, tolerance=1e-4).fit(
+        counts
+    )
     np.testing.assert_allclose(np.sort(model.doc_prior_.smoothing), [0.2, 0.4, 0.8], rtol=0.25)
     model.save(tmp_path / "model.dstm")
     assert np.array_equal(dstm.load(tmp_path / "model.dstm").transform(counts), model.doc_topic_)
+
+
+@pytest.mark.slow
+def test_by_default_more_sweeps_do_not_spoil_the_prediction_of_short_texts():
+    counts = mixed_counts([0.3] * 5, 1500, 4)
+    fitted, held_out = counts[:500], counts[500:]
+    brief, long = (vb(5, max_sweeps=n, tolerance=0).fit(fitted) for n in (5, 60))
+    learning = vb(5, learn_doc_smoothing=True, max_sweeps=60, tolerance=0).fit(fitted)
+    assert long.doc_prior_.smoothing == 0.1 > learning.doc_prior_.smoothing
+    assert long.score(held_out) > brief.score(held_out) - 0.01
+    assert long.score(held_out) > learning.score(held_out)
 
 
 def test_only_vb_learns_the_smoothing():

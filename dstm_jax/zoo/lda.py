@@ -21,7 +21,8 @@ class LDA(CollapsedEstimator):
     - `word_smoothing`: "auto" is 0.05, and past 10,000 words, 500 over their number.
     - `engine`: "vb" is batch variational Bayes, whose history holds the evidence lower bound.
     - `learn_doc_smoothing`: whether "vb" fits `doc_smoothing` by Newton's method, which it does
-      unless this is False. The result is `doc_prior_.smoothing`, in the shape that was given.
+      only if this is True: on real text the value keeps falling, and held-out perplexity rises.
+      The result is `doc_prior_.smoothing`, in the shape that was given.
 
     See `Estimator` for the settings that all models share.
     """
@@ -39,8 +40,7 @@ class LDA(CollapsedEstimator):
     def _infer(self, job: Job, doc_prior: Prior, word_prior: Prior) -> Fit:
         if self.engine != "vb":
             return super()._infer(job, doc_prior, word_prior)
-        learn = self.learn_doc_smoothing is None or bool(self.learn_doc_smoothing)
-        return fit_variational(job, doc_prior, word_prior, learn)
+        return fit_variational(job, doc_prior, word_prior, bool(self.learn_doc_smoothing))
 
     @cached_property
     def _fold_in(self) -> Inferrer:
