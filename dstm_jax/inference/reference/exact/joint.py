@@ -46,19 +46,50 @@ class Factor(NamedTuple):
 
 
 def enumerate_posterior(model: Collapsed) -> Marginals:
+    """Fixed topics leave documents independent, unless they share the weights of a mixture."""
+    corpus = model.corpus
+    check_cells(corpus.n_tokens**2, "pairs of tokens", 32)
+    if model.topics is None or isinstance(model.doc_prior, OneTopicPrior):
+        return _together(model, np.arange(len(corpus)))
+    check_cells(
+        model.n_topics ** int(corpus.lengths.max()), "assignments of topics", model.n_topics
+    )
+    parts = [_together(model, np.array([row])) for row in range(len(corpus))]
+
+    def stacked(name: str) -> np.ndarray:
+        return np.concatenate([getattr(part, name) for part in parts])
+
+    assignments = stacked("assignments")
+    same_topic = assignments @ assignments.T
+    for end, length, part in zip(corpus.lengths.cumsum(), corpus.lengths, parts, strict=True):
+        same_topic[end - length : end, end - length : end] = part.same_topic
+    return Marginals(
+        same_topic,
+        assignments,
+        stacked("doc_topic"),
+        model.topics,
+        stacked("next_word"),
+        None if parts[0].topic_selectors is None else stacked("topic_selectors"),
+        log_evidence=sum(part.log_evidence or 0.0 for part in parts),
+    )
+
+
+def _together(model: Collapsed, rows: Int[np.ndarray, " chosen"]) -> Marginals:
+    """The posterior of these documents, which nothing ties to the others."""
     corpus, n_topics = model.corpus, model.n_topics
+    words = corpus.tokens[np.isin(model.documents, rows)]
     mixture = isinstance(model.doc_prior, OneTopicPrior)
-    n_units = len(corpus) if mixture else corpus.n_tokens
+    n_units = len(rows) if mixture else len(words)
     check_cells(n_topics**n_units, "assignments of topics", n_topics)
-    check_cells(max(n_units, corpus.n_tokens) ** 2, "pairs of tokens", 32)
+    check_cells(n_units**2, "pairs of tokens", 32)
     if model.topics is None:
         subsets = min(n_topics, 2) ** n_units
         check_cells(subsets, "ways to fill a topic", n_topics * corpus.n_words)
     unit_of_token = model.documents if mixture else np.arange(n_units)
     units = np.zeros((n_units, corpus.n_words), np.uint16)
-    np.add.at(units, (unit_of_token, corpus.tokens), 1)
+    np.add.at(units, (unit_of_token, words), 1)
 
-    documents, topics = _document_factors(model), _topic_factors(model, units)
+    documents, topics = _document_factors(model, rows), _topic_factors(model, units)
     joint = np.zeros(1) if topics else _fixed_log_likelihood(model, units)
     joint = np.broadcast_to(joint, n_topics**n_units).copy()
     for factor in documents + topics:
@@ -92,16 +123,17 @@ def enumerate_posterior(model: Collapsed) -> Marginals:
     )
 
 
-def _document_factors(model: Collapsed) -> list[Factor]:
+def _document_factors(model: Collapsed, rows: Int[np.ndarray, " chosen"]) -> list[Factor]:
     prior, n_topics, lengths = model.doc_prior, model.n_topics, model.corpus.lengths
     if isinstance(prior, OneTopicPrior):
         # The documents are the tokens of one row: the corpus's weights of the topics.
-        prior, lengths = DirichletPrior(prior.smoothing), np.array([len(lengths)])
+        prior, lengths, rows = DirichletPrior(prior.smoothing), np.array([len(lengths)]), rows[:1]
     declared, factors = Declaration(prior, len(lengths), n_topics, lengths), []
-    for row, length in enumerate(lengths):
+    before = 1
+    for row, length in zip(rows.tolist(), lengths[rows].tolist(), strict=True):
         counts, vectors = _sums([np.eye(n_topics, dtype=np.uint16)] * length, n_topics, merge=True)
-        before = n_topics ** int(lengths[:row].sum())
         factors.append(Factor(before, vectors, row_posterior(declared, row, counts)))
+        before *= n_topics**length
     return factors
 
 
