@@ -45,13 +45,31 @@ def test_planted_topics_and_selectors_are_recovered(settings, length):
         assert roc_auc_score(truth.ravel(), found.ravel()) > 0.9
 
 
+@pytest.mark.parametrize(
+    ("settings", "selection"),
+    [
+        ({}, (10, 70)),
+        ({"max_topics": 1}, (10, 70)),
+        ({"word_smoothing": 0.3}, (20, 80)),
+        ({"rule": "tokens"}, (30, 70)),
+        ({"max_topics": None}, (30, 70)),
+    ],
+)
 @pytest.mark.slow
-def test_term_sparsity_is_right_where_assignments_are_sure():
-    story = dstm.DualSparse(6, weak_smoothing=1e-7, word_selection=(10, 70), max_topics=1)
-    model = dstm.DualSparse(6, weak_smoothing=1e-7, max_topics=1, random_state=0)
+def test_term_sparsity_is_right_under_the_papers_weak_prior(settings, selection):
+    story = dstm.DualSparse(6, weak_smoothing=1e-7, word_selection=selection, **settings)
+    model = dstm.DualSparse(6, weak_smoothing=1e-7, random_state=0, **settings)
     draw, order, _ = simulate_and_fit(story, model, [15] * 2000)
     expected = 1 - draw["word_prior/selected"].mean(1)
     np.testing.assert_allclose(model.topic_sparsity_[order], expected, atol=0.02)
+
+
+@pytest.mark.slow
+def test_under_the_papers_weak_prior_a_word_seen_once_is_in_some_topic():
+    documents, _ = planted(4, 50, length=8, n_words=200)
+    documents = [[*words, f"rare{number}"] for number, words in enumerate(documents)]
+    model = dstm.DualSparse(4, weak_smoothing=1e-7, random_state=0).fit(documents)
+    assert model.term_selectors_.sum(0).min() > 0.999
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,12 @@ from scipy import sparse
 
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.corpus.tokenizer import Tokenizer
-from dstm_jax.inference.cvb0.topics import selectors_of
+from dstm_jax.inference.cvb0.fold_in import FoldIn
+from dstm_jax.inference.cvb0.terms import selectors_from_counts, term_selectors
 from dstm_jax.inference.runtime.job import Fit
 from dstm_jax.models.priors.prior import ByDocument, arrays_of
 
-SOURCES = {"labels": "doc_topic", "term_selectors": "occupancy"}  # what each result is made from
+SOURCES = {"labels": "doc_topic"}  # what each result is made from
 
 
 class Inferrer(Protocol):
@@ -70,18 +71,18 @@ class Fitted:
         return Corpus.aligned(documents, self.vocabulary, self.n_words, self.tokenizer, grow)
 
     def make_results(self, names: set[str], fold_in: Inferrer) -> None:
-        """Add these results, in one pass over the training documents."""
+        """Add these results, from the training documents."""
         assert self.corpus is not None
         wanted, found = {SOURCES.get(name, name) for name in names}, {}
-        if "occupancy" in wanted and self.in_batches:  # the corpus is only the last batch
-            found["occupancy"] = -np.expm1(-self.fit.counts)
+        if "term_selectors" in wanted and self.in_batches:  # the corpus is only the last batch
+            found["term_selectors"] = selectors_from_counts(self.fit)
+        elif "term_selectors" in wanted:
+            assert isinstance(fold_in, FoldIn)
+            found["term_selectors"] = term_selectors(self.fit, fold_in, self.corpus, self.arrays)
         if wanted := wanted - found.keys():
             found |= fold_in.infer(self.corpus, self.arrays, wanted)
         if "doc_topic" in found:
             found["labels"] = main_topics(found["doc_topic"], self.corpus.counts)
-        if "occupancy" in found:
-            occupied = found.pop("occupancy")
-            found["term_selectors"] = selectors_of(self.fit.word_prior, self.fit.counts, occupied)
         self.results = found | self.results
 
 
