@@ -11,6 +11,7 @@ from dstm_jax.evaluation import nmi
 from dstm_jax.report.comparison import plot_comparison
 
 TOPICS = np.random.default_rng(0).dirichlet(np.ones(4), 3)
+IN_DOUBT = ["plum pear plum", "bolt nut", "pear nut"]
 DOCS = ["plum pear plum", "bolt nut plum"]
 
 
@@ -28,9 +29,39 @@ def test_with_fixed_topics_the_derived_rules_beat_the_printed_one():
     assert len(plot_comparison(found).axes) == 4 * 5
 
 
+@pytest.mark.slow
+def test_with_fixed_topics_the_set_rule_knows_which_tokens_go_together():
+    documents, words = [[0, 1, 0], [], [2, 3, 0, 1]], [0, 1, 0, 2, 3, 0, 1]
+    model = dstm.TopicModel(3, dstm.SpikeSlabPrior(quadrature=5))
+    corpus = model.program(list("abcd")).corpus(words, [len(d) for d in documents])
+    found = dstm.compare(model, corpus, TOPICS, methods=["exact", "sets", "constant"])
+    exact, sets, constant = found.posteriors.values()
+    np.testing.assert_allclose(sets.same_topic, exact.same_topic, atol=1e-4)
+    assert np.abs(sets.assignments @ sets.assignments.T - exact.same_topic)[0, 1] > 0.1
+    np.testing.assert_allclose(found.quantities("constant")["same_topic"], 1 / 3)
+    np.testing.assert_allclose(constant.next_word, [TOPICS.mean(0)] * 3)
+    np.testing.assert_allclose(constant.topic_selectors, 2 / 3, atol=1e-5)  # 1, 2 or 3 of the 3
+
+
+@pytest.mark.parametrize(
+    ("model", "row"),
+    [
+        (dstm.DualSparse(2, random_state=0), "sets"),
+        (dstm.DualSparse(3, weak_smoothing=1e-7, max_sweeps=20, random_state=1), "sets"),
+        (dstm.DualSparse(2, rule="tokens", tolerance=1e-3, random_state=2), "tokens"),
+    ],
+)
+@pytest.mark.slow
+def test_a_rules_row_is_what_a_fit_gives(model, row):
+    shown = dstm.compare(model, IN_DOUBT, methods=[row]).posteriors[row]
+    model.fit(IN_DOUBT)
+    for name in ("doc_topic", "topic_word", "topic_selectors", "term_selectors"):
+        np.testing.assert_allclose(getattr(shown, name), getattr(model, f"{name}_"), atol=1e-5)
+
+
 def test_cvb0_is_near_the_posterior_where_that_is_sharp():
     found = dstm.compare(dstm.LDA(2, random_state=0), FRUIT)
-    assert list(found.posteriors) == ["gibbs", "cvb0"]
+    assert list(found.posteriors) == ["gibbs", "cvb0", "constant"]
     assert set(found.errors("cvb0")) == {"same_topic", "next_word"}
     assert max(found.errors("cvb0").values()) < 0.01
     assert found.posteriors["cvb0"].same_topic[0, [1, -1]].round(1).tolist() == [1, 0]

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dstm_jax.checks import check_choice
-from dstm_jax.inference.reference.approximate import approximate_posterior
+from dstm_jax.inference.reference.approximate import FitSettings, approximate_posterior
+from dstm_jax.inference.reference.constant import constant_posterior
 from dstm_jax.inference.reference.exact.joint import enumerate_posterior
 from dstm_jax.inference.reference.exact.rows import NotEnumerable
 from dstm_jax.inference.reference.marginals import Marginals
 from dstm_jax.models.collapsed import Collapsed
 from dstm_jax.models.priors.printed import as_printed
 from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
+from dstm_jax.zoo.collapsed import CollapsedEstimator
 from dstm_jax.zoo.estimator import Estimator, seed_from
 from dstm_jax.zoo.posteriors import SAMPLERS, check_small, collapse, named, sample
 
@@ -95,14 +97,22 @@ def compare(
 ) -> Comparison:
     """The posterior of a few documents by enumeration, by both samplers and by each CVB0 rule.
 
+    A rule's row is a fit with the model's own settings. The row "constant" is the answer to beat:
+    every token is in any topic alike.
+
     Arguments are as for `sample_posterior`. `methods` picks rows; by default "exact" and "numpyro"
     are left out where the documents are too many for them, and errors are against "gibbs".
     """
     collapsed, seed = collapse(model, docs, topics), seed_from(model.random_state)
     check_small(collapsed)
+    assert isinstance(model, CollapsedEstimator)  # or it would not collapse
+    model._check_settings()
+    settings = FitSettings(seed, model.max_sweeps, model.tolerance, model._list_length)
     runs: dict[str, Callable[[], Marginals]] = {"exact": partial(enumerate_posterior, collapsed)}
     runs |= {name: partial(sample, collapsed, name, n_chains, n_draws, seed) for name in SAMPLERS}
-    runs |= {name: partial(approximate_posterior, m, seed) for name, m in _rules(collapsed).items()}
+    for name, variant in _rules(collapsed).items():
+        runs[name] = partial(approximate_posterior, variant, settings)
+    runs["constant"] = partial(constant_posterior, collapsed)
     if methods is not None:
         for name in (methods := list(methods)):
             check_choice("a method", name, tuple(runs))

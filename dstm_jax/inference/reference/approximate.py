@@ -1,105 +1,127 @@
-"""What CVB0, run to convergence, takes the posterior of a small corpus to be."""
+"""What a fit by CVB0 takes the posterior of a small corpus to be."""
+
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Float
 
-from dstm_jax.inference.cvb0.engine import CVB0, SHORT_LIST, State
-from dstm_jax.inference.cvb0.fitting import settled
-from dstm_jax.inference.cvb0.lists import Lists
-from dstm_jax.inference.cvb0.rules.base import Memory, Posterior, Rule, log_vacancy
-from dstm_jax.inference.cvb0.sweep import update_block
-from dstm_jax.inference.cvb0.topics import FixedTopics, Topics
+from dstm_jax.inference.cvb0.fitting import fit_cvb0
+from dstm_jax.inference.cvb0.fold_in import ROUNDS, FoldIn
+from dstm_jax.inference.cvb0.rules.base import TINY, Posterior, Rule
+from dstm_jax.inference.cvb0.rules.sets import SetRule, Sets
+from dstm_jax.inference.cvb0.terms import term_selectors
+from dstm_jax.inference.cvb0.topics import FixedTopics
 from dstm_jax.inference.learning.learner import held
 from dstm_jax.inference.reference.marginals import Marginals
 from dstm_jax.inference.runtime.blocks import Block
 from dstm_jax.inference.runtime.devices import in_float32, make_mesh
-from dstm_jax.inference.runtime.job import History, Job
+from dstm_jax.inference.runtime.job import Fit, Job
+from dstm_jax.inference.runtime.padding import padded
 from dstm_jax.inference.runtime.passes import run_pass
-from dstm_jax.inference.runtime.stacks import Stack
+from dstm_jax.inference.runtime.stacks import Stack, by_length, shard
 from dstm_jax.inference.start.finding import find_start
-from dstm_jax.inference.start.guides import matched
-from dstm_jax.inference.start.sample import Sample
+from dstm_jax.inference.start.guides import Guides, matched
 from dstm_jax.models.collapsed import Collapsed
+from dstm_jax.models.priors.prior import arrays_of
 
-MAX_SWEEPS, TOLERANCE, ROUNDS = 500, 1e-6, 100
+
+class FitSettings(NamedTuple):
+    seed: int
+    max_sweeps: int
+    tolerance: float
+    list_length: int | None
 
 
 @in_float32
-def approximate_posterior(model: Collapsed, seed: int) -> Marginals:
-    """Two tokens are taken as independent, unless their document has one topic.
+def approximate_posterior(model: Collapsed, settings: FitSettings) -> Marginals:
+    """Fit the topics, unless they are fixed, and fold the documents in, as an estimator does.
 
-    Lists hold all the topics.
+    Tokens are independent, except in a document that has one topic or that the set rule updates.
     """
     corpus, n_topics, documents = model.corpus, model.n_topics, model.documents
-    mesh, length = make_mesh(jax.local_devices()[:1]), max(n_topics, SHORT_LIST)
-    engine = CVB0.on(mesh, corpus, held(model.doc_prior), n_topics, length)
+    mesh = make_mesh(jax.local_devices()[:1])
+    fit = _fit(model, settings, mesh)
+    fold_in, arrays = FoldIn.of(fit, mesh), arrays_of(fit.doc_prior, corpus)
+    topic_word = fit.weights / fit.weights.sum(1, keepdims=True, dtype=float)
+
     by_entry = np.zeros((*corpus.counts.shape, n_topics))
     shares, selectors = np.zeros((2, len(corpus), n_topics))
+    sets_by_document: dict[int, Sets] = {}
 
-    def collect(stack: Stack, found: Posterior) -> None:
-        stack.collect(found.shares, shares)
-        if found.selectors is not None:
-            stack.collect(found.selectors, selectors)
+    def collect(stack: Stack, found: tuple[Posterior, Sets | None]) -> None:
+        posterior, sets = jax.device_get(found)
+        stack.collect(found[0].shares, shares)
+        if found[0].selectors is not None:
+            stack.collect(found[0].selectors, selectors)
         words, counts, owners, _ = jax.device_get(stack.blocks)
         rows = np.take_along_axis(stack.documents, owners, -1)[:, :, None]
         rows, real = np.broadcast_to(rows, words.shape), counts > 0
-        by_entry[rows[real], words[real]] = np.asarray(found.responsibilities)[real][:, :n_topics]
+        by_entry[rows[real], words[real]] = posterior.responsibilities[real][:, :n_topics]
+        if sets is not None:
+            for slot in zip(*np.nonzero(stack.documents >= 0), strict=True):
+                sets_by_document[stack.documents[slot]] = Sets._make(part[slot] for part in sets)
 
-    fit, topic_word = None, model.topics
-    if topic_word is not None:
-        fixed = FixedTopics.of(topic_word, np.ones(n_topics), engine.shape[1])
-        for group in engine.groups:
-            run_pass(_fixed_step, mesh, (group.rule, fixed), group.stacks, collect=collect)
-    else:
-        state = _converged(engine, model, seed)
-        for group, rule, kept in zip(engine.groups, state.rules, state.memories, strict=True):
-            run_pass(_free_step, mesh, (rule, state.topics), group.stacks, None, kept, collect)
-        fit = engine.finish(state, held(model.word_prior), [], True)
-        topic_word = fit.weights
-    topic_word = topic_word / topic_word.sum(1, keepdims=True)
+    for short, rows in by_length(corpus.counts, fold_in.short_text):
+        stacks = shard(mesh, corpus.counts, rows, len(fold_in.topics.sizes), short, arrays)
+        run_pass(_step, mesh, (fold_in.rule(short), fold_in.topics), stacks, collect=collect)
 
     assignments = by_entry[documents, corpus.tokens]
+    same_topic = assignments @ assignments.T
+    for document, sets in sets_by_document.items():
+        own, rule = (
+            documents == document,
+            fold_in.rule(corpus.lengths[document] <= fold_in.short_text),
+        )
+        assert isinstance(rule, SetRule)
+        chances = topic_word.T[corpus.tokens[own]]
+        same_topic[np.ix_(own, own)] = _same_topic(sets, np.asarray(rule.nodes), chances)
     units = documents if model.doc_prior.has_one_topic() else np.arange(len(documents))
-    terms = None
-    if fit is not None and fit.word_prior.selects:
-        vacancy = np.zeros((corpus.n_words, n_topics))
-        np.add.at(vacancy, corpus.tokens, np.asarray(log_vacancy(assignments)))
-        terms = np.asarray(fit.word_prior.selectors(jnp.array(fit.counts), -jnp.expm1(vacancy.T)))
+    has_terms = model.topics is None and fit.word_prior.selects
     return Marginals(
-        np.where(units[:, None] == units, 1, assignments @ assignments.T),
+        np.where(units[:, None] == units, 1, same_topic),
         assignments,
         shares,
         topic_word,
         shares @ topic_word,
         selectors if model.doc_prior.selects else None,
-        terms,
+        term_selectors(fit, fold_in, corpus, arrays) if has_terms else None,
     )
 
 
-def _converged(engine: CVB0, model: Collapsed, seed: int) -> State:
-    rng, counts, n_topics = np.random.default_rng(seed), model.corpus.counts, model.n_topics
-    start = find_start(counts, Sample.of(counts, n_topics, rng), n_topics, n_topics, rng)
-    start = matched(start, counts, model.word_prior.hints(model.corpus))
-    job = Job(model.corpus, start, MAX_SWEEPS, TOLERANCE, rng, engine.mesh, lambda _: None)
-    return settled(engine, History(job), held(model.word_prior))[0]
+def _fit(model: Collapsed, settings: FitSettings, mesh: Mesh) -> Fit:
+    corpus, n_topics = model.corpus, model.n_topics
+    priors = held(model.doc_prior), held(model.word_prior)
+    if model.topics is not None:
+        return Fit(model.topics, model.topics, np.ones(n_topics), *priors, [], True)
+    rng = np.random.default_rng(settings.seed)
+    sample = Guides.of(corpus, model.doc_prior, model.word_prior).sample(
+        corpus.counts, n_topics, rng
+    )
+    start = find_start(corpus.counts, sample, n_topics, n_topics, rng)
+    start = matched(start, corpus.counts, model.word_prior.hints(corpus))
+    job = Job(corpus, start, settings.max_sweeps, settings.tolerance, rng, mesh, lambda _: None)
+    return fit_cvb0(job, *priors, settings.list_length)
 
 
-def _fixed_step(
+def _step(
     shared: tuple[Rule, FixedTopics], _sums: None, block: Block, _kept: None
-) -> tuple[None, None, Posterior]:
+) -> tuple[None, None, tuple[Posterior, Sets | None]]:
     rule, topics = shared
-    return None, None, rule.update(block, topics.evidence(block), None, ROUNDS)
+    if isinstance(rule, SetRule):
+        return None, None, rule.solve(block, topics.evidence(block))
+    return None, None, (rule.update(block, topics.evidence(block), None, ROUNDS), None)
 
 
-def _free_step(
-    shared: tuple[Rule, Topics], _: None, block: Block, memory: Memory
-) -> tuple[None, Memory, Posterior]:
-    """One more update, with its results in the order of the topics."""
-    rule, topics = shared
-    memory, (responsibilities, shares, selectors, score) = update_block(rule, topics, block, memory)
-    lists, size = Lists(memory.topics, topics.n_topics), len(topics.sizes)
-    if selectors is not None and not rule.keeps_selectors:
-        selectors = lists.expand(selectors, size)
-    by_entry = lists.by_row(block).expand(responsibilities, size)
-    return None, memory, Posterior(by_entry, lists.expand(shares, size), selectors, score)
+def _same_topic(
+    sets: Sets,
+    nodes: Float[np.ndarray, "nodes candidates"],
+    chances: Float[np.ndarray, "tokens topics"],
+) -> Float[np.ndarray, "tokens tokens"]:
+    """For one document, whose tokens are independent only given a node."""
+    picked = padded(chances, len(chances), len(sets.singles))[:, sets.candidates]
+    given_node = nodes * np.maximum(picked, TINY, dtype=float)[:, None]
+    given_node /= given_node.sum(2, keepdims=True)
+    mixed = np.tensordot(given_node * np.asarray(sets.mixtures)[:, None], given_node, [(1, 2)] * 2)
+    return float(sets.singles.sum()) + mixed

@@ -2,15 +2,16 @@
 
 from itertools import combinations
 from math import comb
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 from scipy.special import betaln, logsumexp, roots_jacobi
 
-from dstm_jax.inference.cvb0.lists import at_places, largest
+from dstm_jax.inference.cvb0.lists import Lists, at_places, largest
 from dstm_jax.inference.cvb0.rules.base import (
+    Documents,
     Evidence,
     Memory,
     Posterior,
@@ -23,6 +24,18 @@ from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
 from dstm_jax.models.special import matmul
 
 MAX_NODES = 10_000
+ANCHOR = "anchor of"  # in a block's arrays: the topic that each document anchors, or -1
+
+Candidates = Int[Array, "documents candidates"]  # places on each document's list
+ByNode = Float[Array, "documents nodes"]
+
+
+class Sets(NamedTuple):
+    """Each document's posterior over single topics, and over the nodes of larger sets."""
+
+    singles: Documents
+    mixtures: ByNode
+    candidates: Candidates
 
 
 class SetRule(Rule):
@@ -77,6 +90,25 @@ class SetRule(Rule):
     def update(
         self, block: Block, evidence: Evidence, memory: Memory | None, rounds: int
     ) -> Posterior:
+        return self.solve(block, evidence)[0]
+
+    def log_priors(
+        self, block: Block, lists: Lists, candidates: Candidates
+    ) -> tuple[Documents, ByNode]:
+        """Of each listed topic alone, and of each node."""
+        singles = jnp.where(lists.live, self.single_log_prior, -jnp.inf)
+        mixtures = jnp.asarray(self.node_log_priors)
+        if ANCHOR in block.arrays:
+            # No topic may have a greater share of an anchor than its own, while that is listed.
+            own, nodes = lists.topics == block.arrays[ANCHOR][:, None], jnp.asarray(self.nodes)
+            free = ~own.any(1, keepdims=True)
+            own_share = matmul(jnp.take_along_axis(own, candidates, 1).astype(nodes.dtype), nodes.T)
+            singles = jnp.where(free | own, singles, -jnp.inf)
+            mixtures = jnp.where(free | (own_share > nodes.max(1) - 1e-6), mixtures, -jnp.inf)
+        return singles, mixtures
+
+    def solve(self, block: Block, evidence: Evidence) -> tuple[Posterior, Sets]:
+        """The update, and the posterior over sets that it is the mean of."""
         chances, nodes = computed_once(evidence.chances), jnp.asarray(self.nodes)
         live, topics = evidence.lists.live, jnp.arange(chances.shape[-1])
 
@@ -86,9 +118,9 @@ class SetRule(Rule):
         picked = at_places(chances, row_candidates)
         mixed = matmul(picked, nodes.T)
 
-        singles = self.single_log_prior + block.sum_tokens(jnp.log(chances))
-        singles = jnp.where(live, singles, -jnp.inf)
-        mixtures = self.node_log_priors + block.sum_tokens(jnp.log(mixed))
+        singles, mixtures = self.log_priors(block, evidence.lists, candidates)
+        singles = singles + block.sum_tokens(jnp.log(chances))
+        mixtures = mixtures + block.sum_tokens(jnp.log(mixed))
         peak = jnp.maximum(singles.max(1), mixtures.max(1, initial=-jnp.inf))[:, None]
         singles, mixtures = jnp.exp(singles - peak), jnp.exp(mixtures - peak)
         total = singles.sum(1, keepdims=True) + mixtures.sum(1, keepdims=True)
@@ -109,12 +141,13 @@ class SetRule(Rule):
 
         # An empty document has no better or worse candidates, so it keeps the prior.
         empty = block.lengths[:, None] == 0
-        return Posterior(
+        posterior = Posterior(
             responsibilities,
             jnp.where(empty, 1 / evidence.lists.n_topics, shares),
             jnp.where(empty, self.selection_rate, jnp.minimum(selectors, 1)),
             (peak + jnp.log(total))[:, 0],
         )
+        return posterior, Sets(singles, mixtures, candidates)
 
 
 def _dirichlet_quadrature(
