@@ -27,7 +27,7 @@ def compare(
     draws: Annotated[int | None, Option(help="Of each chain of a sampler.")] = None,
     out: Annotated[Path | None, Option(help=f"A folder for {' and '.join(FILES)}.")] = None,
 ) -> None:
-    """Compare exact inference, MCMC and each CVB0 rule on a few texts."""
+    """Compare exact inference, MCMC, each CVB0 rule and a constant answer on a few texts."""
     from dstm_jax.report.comparison import plot_comparison
 
     check_out(out, FILES, *filter(None, [file]))

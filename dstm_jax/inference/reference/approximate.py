@@ -123,5 +123,5 @@ def _same_topic(
     picked = padded(chances, len(chances), len(sets.singles))[:, sets.candidates]
     given_node = nodes * np.maximum(picked, TINY, dtype=float)[:, None]
     given_node /= given_node.sum(2, keepdims=True)
-    mixed = np.tensordot(given_node * np.asarray(sets.mixtures)[:, None], given_node, [(1, 2)] * 2)
-    return float(sets.singles.sum()) + mixed
+    joint = given_node * np.asarray(sets.mixtures)[:, None]
+    return float(sets.singles.sum()) + np.tensordot(joint, given_node, ((1, 2), (1, 2)))
