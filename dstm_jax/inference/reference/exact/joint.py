@@ -48,12 +48,12 @@ class Factor(NamedTuple):
 def enumerate_posterior(model: Collapsed) -> Marginals:
     """Fixed topics leave documents independent, unless they share the weights of a mixture."""
     corpus = model.corpus
-    check_cells(corpus.n_tokens**2, "pairs of tokens", 32)
     if model.topics is None or isinstance(model.doc_prior, OneTopicPrior):
         return _together(model, np.arange(len(corpus)))
     check_cells(
         model.n_topics ** int(corpus.lengths.max()), "assignments of topics", model.n_topics
     )
+    check_cells(corpus.n_tokens**2, "pairs of tokens", 32)
     parts = [_together(model, np.array([row])) for row in range(len(corpus))]
 
     def stacked(name: str) -> np.ndarray:
@@ -81,7 +81,7 @@ def _together(model: Collapsed, rows: Int[np.ndarray, " chosen"]) -> Marginals:
     mixture = isinstance(model.doc_prior, OneTopicPrior)
     n_units = len(rows) if mixture else len(words)
     check_cells(n_topics**n_units, "assignments of topics", n_topics)
-    check_cells(n_units**2, "pairs of tokens", 32)
+    check_cells(max(n_units, len(words)) ** 2, "pairs of tokens", 32)
     if model.topics is None:
         subsets = min(n_topics, 2) ** n_units
         check_cells(subsets, "ways to fill a topic", n_topics * corpus.n_words)
