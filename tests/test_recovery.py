@@ -50,7 +50,6 @@ def test_planted_topics_and_selectors_are_recovered(settings, length):
     [
         ({}, (10, 70)),
         ({"max_topics": 1}, (10, 70)),
-        ({"word_smoothing": 0.3}, (20, 80)),
         ({"rule": "tokens"}, (30, 70)),
         ({"max_topics": None}, (30, 70)),
     ],
@@ -62,6 +61,17 @@ def test_term_sparsity_is_right_under_the_papers_weak_prior(settings, selection)
     draw, order, _ = simulate_and_fit(story, model, [15] * 2000)
     expected = 1 - draw["word_prior/selected"].mean(1)
     np.testing.assert_allclose(model.topic_sparsity_[order], expected, atol=0.02)
+
+
+@pytest.mark.slow
+def test_term_sparsity_allows_for_selected_words_that_never_occur():
+    settings = {"weak_smoothing": 1e-7, "word_smoothing": 0.3}
+    story = dstm.DualSparse(6, word_selection=(20, 80), **settings)
+    model = dstm.DualSparse(6, random_state=0, **settings)
+    draw, _, _ = simulate_and_fit(story, model, [15] * 2000)
+    # How many those are in one topic is left to chance, so this takes the mean over the topics.
+    expected = 1 - draw["word_prior/selected"].mean()
+    assert model.topic_sparsity_.mean() == pytest.approx(expected, abs=0.02)
 
 
 @pytest.mark.slow
