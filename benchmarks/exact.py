@@ -75,7 +75,7 @@ def sparsity() -> None:
         model = paper(n_topics, random_state=0, **settings)
         model.fit(program.corpus(draw["words"], lengths))
         order = linear_sum_assignment(-np.sqrt(draw["topic_word"]) @ np.sqrt(model.topic_word_).T)
-        true, found = 1 - draw["word_prior/selected"].mean(1), model.topic_sparsity_[order[1]]
+        true, found = 1 - draw["word_prior.selected"].mean(1), model.topic_sparsity_[order[1]]
         figures = (f"{x:.3f}" for x in (true.mean(), found.mean(), np.abs(found - true).max()))
         row(str(n_topics), str(n_words), f"{n_documents} x {length}", str(settings), *figures)
 

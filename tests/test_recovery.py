@@ -39,8 +39,8 @@ def test_planted_topics_and_selectors_are_recovered(settings, length):
     draw, order, cosines = simulate_and_fit(story, model, [length] * 2000)
     assert cosines.min() > 0.95
     for truth, found in (
-        (draw["doc_prior/selected"], model.topic_selectors_[:, order]),
-        (draw["word_prior/selected"], model.term_selectors_[order]),
+        (draw["doc_prior.selected"], model.topic_selectors_[:, order]),
+        (draw["word_prior.selected"], model.term_selectors_[order]),
     ):
         assert roc_auc_score(truth.ravel(), found.ravel()) > 0.9
 
@@ -59,7 +59,7 @@ def test_term_sparsity_is_right_under_the_papers_weak_prior(settings, selection)
     story = dstm.DualSparse(6, weak_smoothing=1e-7, word_selection=selection, **settings)
     model = dstm.DualSparse(6, weak_smoothing=1e-7, random_state=0, **settings)
     draw, order, _ = simulate_and_fit(story, model, [15] * 2000)
-    expected = 1 - draw["word_prior/selected"].mean(1)
+    expected = 1 - draw["word_prior.selected"].mean(1)
     np.testing.assert_allclose(model.topic_sparsity_[order], expected, atol=0.02)
 
 
@@ -70,7 +70,7 @@ def test_term_sparsity_allows_for_selected_words_that_never_occur():
     model = dstm.DualSparse(6, random_state=0, **settings)
     draw, _, _ = simulate_and_fit(story, model, [15] * 2000)
     # How many those are in one topic is left to chance, so this takes the mean over the topics.
-    expected = 1 - draw["word_prior/selected"].mean()
+    expected = 1 - draw["word_prior.selected"].mean()
     assert model.topic_sparsity_.mean() == pytest.approx(expected, abs=0.02)
 
 

@@ -102,4 +102,4 @@ def test_pooled_documents_have_the_chance_of_all_alone(longest):
     # Long rows lose a term that no parameter enters.
     assert longest > 32 or found == pytest.approx(float(expected), rel=1e-4)
     slab = jax.jit(jax.grad(lambda x, rows: dstm.SpikeSlabPrior(x, max_topics=None).log_prob(rows)))
-    assert slab(0.7, pooled) == pytest.approx(float(slab(0.7, alone)), abs=0.3)
+    assert slab(0.7, pooled) == pytest.approx(float(slab(0.7, alone)), rel=0.01)

@@ -13,14 +13,10 @@ from dstm_jax.models.priors.prior import Prior
 MOST_TOKENS = 50_000  # the draws then take about a second
 
 
-def can_afford_draws(job: Job, doc_prior: Prior, word_prior: Prior) -> bool:
-    """A mixture's counts have no such bias, and a penalised word prior is tuned to CVB0's."""
-    documents = doc_prior.learns and not doc_prior.outline().has_one_topic()
-    words = any(part.learns and part.has_hyperprior for part in word_prior.parts)
-    return (documents or words) and job.corpus.n_tokens <= MOST_TOKENS
-
-
-def fit_after_draws(job: Job, doc_prior: Prior, word_prior: Prior, list_length: int | None) -> Fit:
+def fit_with_cvb0(job: Job, doc_prior: Prior, word_prior: Prior, list_length: int | None) -> Fit:
+    """Priors learn from draws where that is quick, and else between the sweeps of CVB0."""
+    if job.corpus.n_tokens > MOST_TOKENS or not _need_draws(doc_prior, word_prior):
+        return fit_cvb0(job, doc_prior, word_prior, list_length)
     drawn = fit_gibbs(
         job._replace(report=lambda _: None, checkpoint=None), doc_prior, word_prior, 1
     )
@@ -28,3 +24,9 @@ def fit_after_draws(job: Job, doc_prior: Prior, word_prior: Prior, list_length: 
     priors = drawn.doc_prior.held(), drawn.word_prior.held()
     fit = fit_cvb0(job._replace(start=start), *priors, list_length)
     return fit._replace(doc_prior=drawn.doc_prior, word_prior=drawn.word_prior)
+
+
+def _need_draws(doc_prior: Prior, word_prior: Prior) -> bool:
+    """A mixture's counts have no such bias, and penalties on words are set for those of CVB0."""
+    documents = doc_prior.learns and not doc_prior.outline().has_one_topic()
+    return documents or any(part.learns and part.has_hyperprior for part in word_prior.parts)

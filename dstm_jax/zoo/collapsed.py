@@ -8,13 +8,12 @@ import numpy as np
 
 from dstm_jax.checks import check_choice, check_whole, is_auto
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.inference.cvb0.fitting import fit_cvb0
 from dstm_jax.inference.cvb0.online import absorb
 from dstm_jax.inference.gibbs.fitting import fit_gibbs
 from dstm_jax.inference.runtime.devices import make_mesh
 from dstm_jax.inference.runtime.job import Fit, Job
 from dstm_jax.inference.start.guides import Guides, matched
-from dstm_jax.inference.stochastic_em import can_afford_draws, fit_after_draws
+from dstm_jax.inference.stochastic_em import fit_with_cvb0
 from dstm_jax.models.priors.prior import (
     Prior,
     arrays_of,
@@ -180,8 +179,7 @@ class CollapsedEstimator(Estimator):
 
     def _infer(self, job: Job, doc_prior: Prior, word_prior: Prior) -> Fit:
         if self.engine == "cvb0":
-            fit = fit_after_draws if can_afford_draws(job, doc_prior, word_prior) else fit_cvb0
-            return fit(job, doc_prior, word_prior, self._list_length)
+            return fit_with_cvb0(job, doc_prior, word_prior, self._list_length)
         return fit_gibbs(job, doc_prior, word_prior, int(self.n_chains))
 
     def _can_resume(self) -> bool:

@@ -146,6 +146,8 @@ def _rules(model: Collapsed) -> dict[str, Collapsed]:
         sets = replace(prior, max_topics=cap, rule="auto" if cap == "auto" else "sets")
         priors = {"sets": sets} | priors
     rules = {name: replace(model, doc_prior=variant) for name, variant in priors.items()}
+    if prior.row_field:  # the printed rule has no rates
+        return rules
     paper = replace(model, doc_prior=as_printed(prior), word_prior=as_printed(model.word_prior))
     return rules | {"paper": paper}
 

@@ -58,7 +58,7 @@ class SelectingEstimator(CollapsedEstimator):
 def _selecting(prior: Prior) -> Prior:
     if not prior.selects:
         raise AttributeError(f"{type(prior).__name__} has no selectors; SpikeSlabPrior does")
-    return prior
+    return prior.effective()
 
 
 def _ranked(

@@ -14,8 +14,6 @@ from scipy import sparse
 from dstm_jax.inference.cvb0.engine import CVB0, Counts, Group
 from dstm_jax.inference.cvb0.rules.base import TINY
 from dstm_jax.inference.cvb0.rules.sets import ANCHOR, SetRule
-from dstm_jax.inference.runtime.devices import split
-from dstm_jax.inference.runtime.stacks import Stack
 
 MAX_SEARCHED = 2**10  # documents; a topic that none of them favours goes without an anchor
 
@@ -26,15 +24,12 @@ def anchored(engine: CVB0, start: Counts) -> CVB0:
         return engine
     topics = anchor_topics(engine.corpus.counts, start)
 
-    def marked(stack: Stack) -> Stack:
-        by_slot = np.where(stack.documents >= 0, topics[stack.documents], -1)
-        arrays = stack.blocks.arrays | {ANCHOR: split(engine.mesh, by_slot)}
-        return stack._replace(blocks=stack.blocks._replace(arrays=arrays))
-
     def with_marks(group: Group) -> Group:
         if not isinstance(group.rule, SetRule):
             return group
-        return group._replace(stacks=[marked(stack) for stack in group.stacks])
+        return group._replace(
+            stacks=[stack.given(engine.mesh, {ANCHOR: topics}) for stack in group.stacks]
+        )
 
     return replace(engine, groups=[with_marks(group) for group in engine.groups])
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from dstm_jax.inference.cvb0.anchors import anchored
 from dstm_jax.inference.cvb0.engine import CVB0, State
 from dstm_jax.inference.cvb0.warm_up import needs_warm_up, warmed_up
 from dstm_jax.inference.learning.learner import optimisers_of
@@ -23,6 +24,7 @@ def fit_cvb0(job: Job, doc_prior: Prior, word_prior: Prior, list_length: int | N
 def settled(engine: CVB0, history: History, word_prior: Prior) -> tuple[State, bool]:
     """The last state, and whether the fit converged."""
     job = history.job
+    engine = anchored(engine, job.start.counts)
     if needs_warm_up(job, engine.doc_prior) and not history.resumed:
         state = warmed_up(engine, history, word_prior)
     else:

@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from typing import Self
 
@@ -52,7 +52,10 @@ class FoldIn:
     def of(cls, fit: Fit, mesh: Mesh) -> Self:
         prior, (n_topics, n_words) = on_host(fit.doc_prior, {})[0], fit.weights.shape
         n_padded = padded_shape(n_words, n_topics)[1]
-        if prior.rule_name(fit.counts.sum() <= prior.short_text * fit.sizes.sum()) != "sets":
+        if prior.rule_name(fit.counts.sum() <= prior.short_text * fit.sizes.sum()) not in (
+            "sets",
+            "rated sets",
+        ):
             # Over many rounds, spare topics cost more than another program does.
             n_padded = min(n_padded, max(power_of_two(n_topics), LEAST_PADDED))
         topics, sizes = FixedTopics.of(fit.weights, fit.sizes, n_padded), (n_topics, n_padded)
@@ -66,7 +69,7 @@ class FoldIn:
 
         The last is the chance that the documents put at least one token of a word in a topic.
         """
-        counts, mesh, n_topics = corpus.counts, self.mesh, self.n_topics
+        mesh, n_topics = self.mesh, self.n_topics
         shape = len(corpus), n_topics
         if len(corpus) * n_topics > MAX_SHARES:
             raise ValueError(
@@ -82,15 +85,22 @@ class FoldIn:
             for name, result in results.items():
                 stack.collect(found[name], result)
 
-        plain, arrays = on_host(self.prior, arrays)
-        for short, rows in by_length(counts, plain.short_text):
-            stacks = shard(mesh, counts, rows, len(self.topics.sizes), short, arrays)
+        for short, stacks in self.stacks(corpus, arrays):
             shared = self.rule(short), self.topics
             vacancy, _ = run_pass(fold_in_step, mesh, shared, stacks, vacancy, collect=collect)
         if vacancy is not None:
             total = np.asarray(vacancy)[:, : corpus.n_words, :n_topics].sum(0)
             results["occupancy"] = -np.expm1(total.T)
         return results
+
+    def stacks(self, corpus: Corpus, arrays: ByDocument) -> Iterator[tuple[bool, Iterator[Stack]]]:
+        """Of the short documents, then of the long ones."""
+        plain, arrays = on_host(self.prior, arrays)
+        for short, rows in by_length(corpus.counts, plain.short_text):
+            yield (
+                short,
+                shard(self.mesh, corpus.counts, rows, len(self.topics.sizes), short, arrays),
+            )
 
 
 def fold_in_step(

@@ -17,7 +17,6 @@ from dstm_jax.inference.runtime.compiling import jit
 from dstm_jax.inference.runtime.devices import in_float32, share, zeros
 from dstm_jax.inference.runtime.job import Fit
 from dstm_jax.inference.runtime.passes import run_pass
-from dstm_jax.inference.runtime.stacks import by_length, shard
 from dstm_jax.models.priors.focused import FocusedPrior
 from dstm_jax.models.priors.printed import PrintedPrior
 from dstm_jax.models.priors.prior import ByDocument, Prior, Table
@@ -34,7 +33,7 @@ Sums = tuple[ByWord, ByWord]
 
 def term_selectors(fit: Fit, fold_in: FoldIn, corpus: Corpus, arrays: ByDocument) -> Cells:
     """The chance that each topic selects each word, given the corpus that it was fitted to."""
-    prior = fit.word_prior
+    prior = fit.word_prior.effective()
     if type(prior) in (FocusedPrior, PrintedPrior):  # their selectors do not read the occupancy
         return selectors_from_counts(fit)
     if isinstance(prior, SpikeSlabPrior) and type(prior).selectors is SpikeSlabPrior.selectors:
@@ -105,8 +104,7 @@ def _claims(fit: Fit, fold_in: FoldIn, corpus: Corpus, arrays: ByDocument) -> tu
     """Each cell's expected count and log chance of being empty, against the fitted topics."""
     mesh, topics = fold_in.mesh, fold_in.topics
     sums = zeros(mesh, *topics.weights.shape), zeros(mesh, *topics.weights.shape)
-    for short, rows in by_length(corpus.counts, fold_in.short_text):
-        stacks = shard(mesh, corpus.counts, rows, len(topics.sizes), short, arrays)
+    for short, stacks in fold_in.stacks(corpus, arrays):
         rule = fold_in.rule(short)
         if short and (by_sets := _by_sets(fit.doc_prior, fold_in.n_topics)):
             rule = share(mesh, rule_for(by_sets, fold_in.n_topics, len(topics.sizes), short))

@@ -159,11 +159,6 @@ class Problem(Tree):
         )
 
 
-def held(prior: Prior) -> Prior:
-    """A prior whose parameters stay as they are."""
-    return prior.with_parts([replace(p, steps=0) if _learns(p) else p for p in prior.parts])
-
-
 def between(old: Prior, new: Prior, share: float) -> Prior:
     """A prior that has gone this share of the way from `old` to what `new` learned."""
     if not (_learns(old) and _learns(new)):

@@ -7,22 +7,21 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float
 
-from dstm_jax.inference.cvb0.fitting import fit_cvb0
 from dstm_jax.inference.cvb0.fold_in import ROUNDS, FoldIn
 from dstm_jax.inference.cvb0.rules.base import TINY, Posterior, Rule
 from dstm_jax.inference.cvb0.rules.sets import SetRule, Sets
 from dstm_jax.inference.cvb0.terms import term_selectors
 from dstm_jax.inference.cvb0.topics import FixedTopics
-from dstm_jax.inference.learning.learner import held
 from dstm_jax.inference.reference.marginals import Marginals
 from dstm_jax.inference.runtime.blocks import Block
 from dstm_jax.inference.runtime.devices import in_float32, make_mesh
 from dstm_jax.inference.runtime.job import Fit, Job
 from dstm_jax.inference.runtime.padding import padded
 from dstm_jax.inference.runtime.passes import run_pass
-from dstm_jax.inference.runtime.stacks import Stack, by_length, shard
+from dstm_jax.inference.runtime.stacks import Stack
 from dstm_jax.inference.start.finding import find_start
 from dstm_jax.inference.start.guides import Guides, matched
+from dstm_jax.inference.stochastic_em import fit_with_cvb0
 from dstm_jax.models.collapsed import Collapsed
 from dstm_jax.models.priors.prior import arrays_of
 
@@ -46,6 +45,7 @@ def approximate_posterior(model: Collapsed, settings: FitSettings) -> Marginals:
     fold_in, arrays = FoldIn.of(fit, mesh), arrays_of(fit.doc_prior, corpus)
     topic_word = fit.weights / fit.weights.sum(1, keepdims=True, dtype=float)
 
+    plain = fit.doc_prior.outline()
     by_entry = np.zeros((*corpus.counts.shape, n_topics))
     shares, selectors = np.zeros((2, len(corpus), n_topics))
     sets_by_document: dict[int, Sets] = {}
@@ -63,8 +63,7 @@ def approximate_posterior(model: Collapsed, settings: FitSettings) -> Marginals:
             for slot in zip(*np.nonzero(stack.documents >= 0), strict=True):
                 sets_by_document[stack.documents[slot]] = Sets._make(part[slot] for part in sets)
 
-    for short, rows in by_length(corpus.counts, fold_in.short_text):
-        stacks = shard(mesh, corpus.counts, rows, len(fold_in.topics.sizes), short, arrays)
+    for short, stacks in fold_in.stacks(corpus, arrays):
         run_pass(_step, mesh, (fold_in.rule(short), fold_in.topics), stacks, collect=collect)
 
     assignments = by_entry[documents, corpus.tokens]
@@ -72,12 +71,12 @@ def approximate_posterior(model: Collapsed, settings: FitSettings) -> Marginals:
     for document, sets in sets_by_document.items():
         own, rule = (
             documents == document,
-            fold_in.rule(corpus.lengths[document] <= fold_in.short_text),
+            fold_in.rule(corpus.lengths[document] <= plain.short_text),
         )
         assert isinstance(rule, SetRule)
         chances = topic_word.T[corpus.tokens[own]]
         same_topic[np.ix_(own, own)] = _same_topic(sets, np.asarray(rule.nodes), chances)
-    units = documents if model.doc_prior.has_one_topic() else np.arange(len(documents))
+    units = documents if plain.has_one_topic() else np.arange(len(documents))
     has_terms = model.topics is None and fit.word_prior.selects
     return Marginals(
         np.where(units[:, None] == units, 1, same_topic),
@@ -92,7 +91,7 @@ def approximate_posterior(model: Collapsed, settings: FitSettings) -> Marginals:
 
 def _fit(model: Collapsed, settings: FitSettings, mesh: Mesh) -> Fit:
     corpus, n_topics = model.corpus, model.n_topics
-    priors = held(model.doc_prior), held(model.word_prior)
+    priors = model.doc_prior, model.word_prior
     if model.topics is not None:
         return Fit(model.topics, model.topics, np.ones(n_topics), *priors, [], True)
     rng = np.random.default_rng(settings.seed)
@@ -102,7 +101,7 @@ def _fit(model: Collapsed, settings: FitSettings, mesh: Mesh) -> Fit:
     start = find_start(corpus.counts, sample, n_topics, n_topics, rng)
     start = matched(start, corpus.counts, model.word_prior.hints(corpus))
     job = Job(corpus, start, settings.max_sweeps, settings.tolerance, rng, mesh, lambda _: None)
-    return fit_cvb0(job, *priors, settings.list_length)
+    return fit_with_cvb0(job, *priors, settings.list_length)
 
 
 def _step(

@@ -14,15 +14,15 @@ def constant_posterior(model: Collapsed) -> Marginals:
 
     Documents select topics as they would with no word seen.
     """
-    corpus, n_topics, prior = model.corpus, model.n_topics, model.doc_prior
+    corpus, n_topics, prior = model.corpus, model.n_topics, model.doc_prior.effective()
+    word_prior = model.word_prior.effective()
     shares = np.full((len(corpus), n_topics), 1 / n_topics)
     same_topic = np.where(np.eye(corpus.n_tokens), 1, 1 / n_topics)
 
     selectors, unseen = None, jnp.zeros(shares.shape)
     if prior.selects:
         short, long = (
-            (prior.over_topics(n_topics, n_topics, flag) or prior).selectors(unseen, unseen)
-            for flag in (True, False)
+            prior.of_length(n_topics, flag).selectors(unseen, unseen) for flag in (True, False)
         )
         is_short = corpus.lengths[:, None] <= prior.short_text
         selectors = np.where(is_short, np.asarray(short), np.asarray(long))
@@ -31,10 +31,10 @@ def constant_posterior(model: Collapsed) -> Marginals:
     if topic_word is None:
         totals = jnp.tile(corpus.counts.sum(0), (n_topics, 1))
         tables = totals / n_topics, 1 - (1 - 1 / n_topics) ** totals
-        weights = np.asarray(model.word_prior.smooth(*tables), float)
+        weights = np.asarray(word_prior.smooth(*tables), float)
         topic_word = weights / weights.sum(1, keepdims=True)
-        if model.word_prior.selects:
-            terms = np.asarray(model.word_prior.selectors(*tables))
+        if word_prior.selects:
+            terms = np.asarray(word_prior.selectors(*tables))
     assignments = shares[model.documents]
     return Marginals(
         same_topic, assignments, shares, topic_word, shares @ topic_word, selectors, terms

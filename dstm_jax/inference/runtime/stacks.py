@@ -38,7 +38,7 @@ class Stack(NamedTuple):
     def given(self, mesh: Mesh, arrays: ByDocument) -> "Stack":
         """With these arrays of the document prior, which have a row for the whole corpus."""
         own = split(mesh, {name: array[self.documents] for name, array in arrays.items()})
-        return self._replace(blocks=self.blocks._replace(arrays=own))
+        return self._replace(blocks=self.blocks._replace(arrays=self.blocks.arrays | own))
 
 
 def by_length(counts: sparse.csr_array, short_text: int) -> Iterator[tuple[bool, Rows]]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from dstm_jax.inference.cvb0.rules.base import Rule
 from dstm_jax.inference.cvb0.rules.mixture import MixtureRule
+from dstm_jax.inference.cvb0.rules.rated_sets import RatedSetRule
 from dstm_jax.inference.cvb0.rules.sets import SetRule
 from dstm_jax.inference.cvb0.rules.tokens import PaperRule, TokenRule
 from dstm_jax.models.priors.prior import Prior
@@ -13,6 +14,7 @@ from dstm_jax.models.priors.prior import Prior
 RULES: dict[str, Callable[[Any, int, int, bool], Rule]] = {
     "mixture": MixtureRule.of,
     "paper": PaperRule.of,
+    "rated sets": RatedSetRule.of,
     "sets": SetRule.of,
     "tokens": TokenRule.of,
 }

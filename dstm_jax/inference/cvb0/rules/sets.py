@@ -107,6 +107,10 @@ class SetRule(Rule):
             mixtures = jnp.where(free | (own_share > nodes.max(1) - 1e-6), mixtures, -jnp.inf)
         return singles, mixtures
 
+    def unseen(self, block: Block, lists: Lists) -> tuple[ArrayLike, ArrayLike]:
+        """The shares and the selectors of a document with no word."""
+        return 1 / lists.n_topics, self.selection_rate
+
     def solve(self, block: Block, evidence: Evidence) -> tuple[Posterior, Sets]:
         """The update, and the posterior over sets that it is the mean of."""
         chances, nodes = computed_once(evidence.chances), jnp.asarray(self.nodes)
@@ -140,11 +144,11 @@ class SetRule(Rule):
         selectors = singles + by_topic(matmul(mixtures, jnp.sign(nodes)), candidates)
 
         # An empty document has no better or worse candidates, so it keeps the prior.
-        empty = block.lengths[:, None] == 0
+        empty, unseen = block.lengths[:, None] == 0, self.unseen(block, evidence.lists)
         posterior = Posterior(
             responsibilities,
-            jnp.where(empty, 1 / evidence.lists.n_topics, shares),
-            jnp.where(empty, self.selection_rate, jnp.minimum(selectors, 1)),
+            jnp.where(empty, unseen[0], shares),
+            jnp.where(empty, unseen[1], jnp.minimum(selectors, 1)),
             (peak + jnp.log(total))[:, 0],
         )
         return posterior, Sets(singles, mixtures, candidates)
