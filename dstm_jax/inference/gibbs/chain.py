@@ -1,6 +1,5 @@
 """A chain's state, and one sweep of it."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -10,37 +9,27 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.inference.gibbs.moves import Counts, Step, move
+from dstm_jax.inference.gibbs.documents import form_for, weights_for
+from dstm_jax.inference.gibbs.moves import Counts, Given, Topics, add, move
+from dstm_jax.inference.gibbs.plan import Plan, plan_for
 from dstm_jax.inference.gibbs.urns import urn_for
 from dstm_jax.inference.learning.learner import Learner
 from dstm_jax.inference.runtime.blocks import power_of_two
-from dstm_jax.inference.runtime.stacks import by_length
-from dstm_jax.models.priors.prior import ByDocument, Prior, arrays_of
+from dstm_jax.models.priors.prior import Prior
+from dstm_jax.models.special import take
 from dstm_jax.models.urns import ByTopic, ByWord
 
-MAX_LANES = 32  # the test costs their square
+MAX_LANES = 256  # more are hardly faster, and are refused more often
 TOKENS_PER_LANE = 32  # in a topic; with fewer, tokens that move together are often refused
 
 
 class Chain(NamedTuple):
     assignments: Int[Array, " tokens"]
     by_word: ByWord
-    by_document: Float[Array, "documents topics"]
+    by_document: Float[Array, "documents topics"]  # in a mixture a document counts once
     documents: Learner
     words: Learner
     drawn: ByTopic  # what the word prior's urn hands from one sweep to the next
-
-
-class Run(NamedTuple):
-    """Steps of one shape."""
-
-    steps: Step
-    prior: Prior | None  # the document prior's own form for these documents, if it has one
-
-
-class Plan(NamedTuple):
-    runs: list[Run]
-    arrays: ByDocument
 
 
 def begin(
@@ -53,7 +42,8 @@ def begin(
     n_topics, unplaced = guide.shape[1], np.full(corpus.n_tokens, -1)
     by_document = np.zeros((len(corpus), n_topics), np.float32)
     learners, drawn = map(Learner.of, (doc_prior, word_prior)), np.zeros(n_topics, np.float32)
-    plan = Plan(list(_runs(corpus, doc_prior, n_topics)), arrays_of(doc_prior, corpus))
+    affordable = power_of_two(corpus.n_tokens / n_topics / TOKENS_PER_LANE)
+    plan = plan_for(corpus, doc_prior, min(MAX_LANES, affordable))
     return Chain._make((unplaced, guide, by_document, *learners, drawn)), plan
 
 
@@ -61,59 +51,33 @@ def sweep(chain: Chain, plan: Plan, key: Array) -> tuple[Chain, Float[Array, ""]
     """Draw every token's topic once. Also gives their log-likelihood, each given the others."""
     urn_key, *keys = jax.random.split(key, len(plan.runs) + 1)
     assignments, table, by_document, documents, words, drawn = chain
+    n_topics = table.shape[1]
     urn, drawn = urn_for(words.prior, table, drawn, urn_key)
+    whole = weights_for(documents.prior, plan.arrays)
     counts = Counts(table, by_document, by_document.sum(0), table.sum(0), jnp.sign(table).sum(0))
-    table, log_likelihood = jnp.zeros_like(table), jnp.zeros(())
-    for (steps, prior), key in zip(plan.runs, keys, strict=True):
-        real = steps.tokens >= 0
-        draws = jax.random.uniform(key, (len(real), real.shape[1] + 1))
-        old = jnp.where(real, assignments[steps.tokens], -1)
-        counts, moved = jax.lax.scan(
-            partial(move, prior or documents.prior, plan.arrays, urn), counts, (steps, old, draws)
-        )
-        places = jnp.where(real, steps.tokens, len(assignments))
-        assignments = assignments.at[places].set(moved.topics, mode="drop")
-        table = table.at[steps.words, moved.topics].add(real)
-        log_likelihood += moved.log_likelihood.sum()
+    draws, log_likelihood = [], jnp.zeros(())
+    for run, key in zip(plan.runs, keys, strict=True):
+        weights = whole
+        if run.lengths is not None:
+            weights = form_for(documents.prior, plan.arrays, n_topics, run.short, run.lengths)
+        n_steps, n_draws = run.steps.tokens.shape
+        uniforms = jax.random.uniform(key, (n_steps, n_draws + 1))
+        given = Given(run.steps, _topics_of(run.steps.tokens, assignments), uniforms)
+        counts, moved = jax.lax.scan(partial(move, weights, urn), counts, given)
+        draws.append(moved.new.ravel())
+        log_likelihood += moved.log_likelihoods.sum()
 
-    words, by_document = words.step(table.T, jnp.sign(table.T)), counts.by_document
+    assignments = take(jnp.concatenate(draws), plan.sources)
+    table = add(jnp.zeros_like(table), plan.words, assignments, 1)  # afresh, without the guide
+    by_document = counts.by_document
+    if documents.prior.has_one_topic():
+        by_document = jax.nn.one_hot(_topics_of(plan.starts, assignments), n_topics)
+    words = words.step(table.T, jnp.sign(table.T))
     if documents.prior.learns:
         documents = documents.step(by_document, jnp.sign(by_document), plan.arrays)
     return Chain(assignments, table, by_document, documents, words, drawn), log_likelihood
 
 
-def _runs(corpus: Corpus, prior: Prior, n_topics: int) -> Iterator[Run]:
-    lengths = corpus.lengths
-    documents = np.repeat(np.arange(len(corpus)), lengths)
-    if prior.has_one_topic():
-        yield from (Run(steps, None) for steps in _document_steps(corpus, documents))
-        return
-    groups = [
-        (None if prior.learns else prior.over_topics(n_topics, n_topics, short), rows)
-        for short, rows in by_length(corpus.counts, prior.short_text)
-    ]
-    if groups[0][0] is None:
-        groups = [(None, np.arange(len(corpus)))]
-    for form, rows in groups:
-        if len(tokens := np.flatnonzero(np.isin(documents, rows))):
-            # No two lanes are in one document at once, since none is longer than a lane.
-            affordable = power_of_two(len(documents) / n_topics / TOKENS_PER_LANE)
-            lanes = min(MAX_LANES, affordable, len(tokens) // lengths[rows].max())
-            padded = np.pad(tokens, (0, -len(tokens) % lanes), constant_values=-1)
-            places = padded.reshape(lanes, -1).T
-            yield Run(Step._make((places, corpus.tokens[places], documents[places], None)), form)
-
-
-def _document_steps(corpus: Corpus, documents: Int[np.ndarray, " tokens"]) -> Iterator[Step]:
-    """A step for each document, padded to 8, 32, 128... tokens."""
-    lengths, words = corpus.lengths, corpus.tokens
-    order, runs = np.lexsort((words, documents)), corpus.counts.data
-    repeats = np.empty(len(words))
-    repeats[order] = np.arange(len(words)) - np.repeat(runs.cumsum() - runs, runs)
-    starts, low, width = lengths.cumsum() - lengths, 0, 8
-    while low < lengths.max():
-        if (rows := (low < lengths) & (lengths <= width)).any():
-            places = np.arange(width)
-            tokens = np.where(places < lengths[rows, None], starts[rows, None] + places, -1)
-            yield Step._make((tokens, words[tokens], documents[tokens], repeats[tokens]))
-        low, width = width, width * 4
+def _topics_of(tokens: Int[Array, "..."], assignments: Topics) -> Int[Array, "..."]:
+    """The token -1 is padding, and has the topic -1."""
+    return jnp.where(tokens >= 0, take(assignments, jnp.maximum(tokens, 0)), -1)

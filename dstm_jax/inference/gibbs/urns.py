@@ -53,5 +53,7 @@ def urn_for(prior: Prior, table: ByWord, drawn: ByTopic, key: Array) -> tuple[Ur
         return own
     if not prior.is_dirichlet:
         return SummedUrn(prior), drawn
-    concentration = jnp.broadcast_to(prior.concentration(), table.T.shape).astype(table.dtype)
-    return DirichletUrn(concentration.T, concentration.sum(1)), drawn
+    # It stays as small as it came, so that a step need not look one number up for each cell.
+    concentration = jnp.atleast_2d(jnp.asarray(prior.concentration(), table.dtype))
+    mass = jnp.broadcast_to(concentration, table.T.shape).sum(1)
+    return DirichletUrn(concentration.T, mass), drawn
