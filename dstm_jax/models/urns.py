@@ -61,6 +61,8 @@ class DirichletUrn(Urn):
         return (counts + take(self.concentration, *cells)) / (totals + take(self.mass, topics))
 
 
-def rows_of(table: Float[Array, "#rows size"], rows: Int[Array, " some"]) -> Float[Array, "#some size"]:
+def rows_of(
+    table: Float[Array, "#rows size"], rows: Int[Array, " some"]
+) -> Float[Array, "#some size"]:
     """A table of one row stands for all rows, and needs no look-up."""
     return take(table, rows) if len(table) > 1 else table

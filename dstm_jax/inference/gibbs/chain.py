@@ -19,7 +19,8 @@ from dstm_jax.models.priors.prior import Prior
 from dstm_jax.models.special import take
 from dstm_jax.models.urns import ByTopic, ByWord
 
-MAX_LANES = 256  # more are hardly faster, and are refused more often
+MAX_LANES = 128  # twice as many are no faster, and are refused three times as often
+MAX_MIXTURE_LANES = 256  # a mixture wastes lanes on padding, and is refused less often
 TOKENS_PER_LANE = 32  # in a topic; with fewer, tokens that move together are often refused
 
 
@@ -43,7 +44,8 @@ def begin(
     by_document = np.zeros((len(corpus), n_topics), np.float32)
     learners, drawn = map(Learner.of, (doc_prior, word_prior)), np.zeros(n_topics, np.float32)
     affordable = power_of_two(corpus.n_tokens / n_topics / TOKENS_PER_LANE)
-    plan = plan_for(corpus, doc_prior, min(MAX_LANES, affordable))
+    most = MAX_MIXTURE_LANES if doc_prior.has_one_topic() else MAX_LANES
+    plan = plan_for(corpus, doc_prior, min(most, affordable))
     return Chain._make((unplaced, guide, by_document, *learners, drawn)), plan
 
 

@@ -18,10 +18,10 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
 from dstm_jax.inference.cvb0.rules.base import TINY
 from dstm_jax.inference.gibbs import lanes
 from dstm_jax.inference.gibbs.documents import Weights
-from dstm_jax.models.special import matmul, take
+from dstm_jax.models.special import take
 from dstm_jax.models.urns import ByTopic, ByWord, Urn, Words
 
-IMPOSSIBLE = -1e30  # a log chance that can be multiplied by 0, as -inf cannot
+PIECE = 4  # lanes of one document that are summed at once; longer pieces need more padding
 UNROLLED = 32  # topics in one pass of a draw; more would take long to compile
 
 Topics = Int[Array, " _"]  # -1 for padding, and for a token that has no topic yet
@@ -39,7 +39,7 @@ class Counts(NamedTuple):
 
 
 class Texts(NamedTuple):
-    """How a mixture's documents lie in the lanes, one after another."""
+    """How a mixture's documents lie in the lanes: one after another, each in whole pieces."""
 
     owners: Int[Array, " lanes"]  # the draw that a token follows, or -1 for padding
     places: Int[Array, " lanes"]  # its document's earlier tokens
@@ -225,7 +225,9 @@ class _Placed(NamedTuple):
         repeats = lanes.size(take(members, own) & step.same_word)
         openers = lanes.by_topic(jnp.where(seen + repeats == 0, topics, -1), n_topics)
         earlier = _Earlier(
-            repeats, lanes.size(take(members, own) & before), lanes.size(take(openers, own) & before)
+            repeats,
+            lanes.size(take(members, own) & before),
+            lanes.size(take(openers, own) & before),
         )
         return cls(own, seen, earlier, lanes.size(members), lanes.size(openers))
 
@@ -278,10 +280,11 @@ def _draw_documents(
     weights: Float[Array, "topics draws"], chances: ByLane, texts: Texts, uniforms: PerDraw
 ) -> tuple[Topics, PerDraw]:
     """A topic for each document, and the log-likelihood of its words."""
-    # A product sums each document's lanes. Under a scatter, XLA takes the logs one at a time.
-    log_chances = jnp.maximum(jnp.log(chances), IMPOSSIBLE)
-    members = jax.nn.one_hot(texts.owners, len(uniforms), axis=0)
-    log_joint = jnp.log(weights) + matmul(log_chances, members.T)
+    log_chances = jnp.where(texts.owners >= 0, jnp.log(chances), 0)
+    # XLA would fuse the logs into any other sum, and then take them one at a time.
+    pieces = jax.lax.reduce_window(log_chances, 0.0, jax.lax.add, (1, PIECE), (1, PIECE), "VALID")
+    log_words = jax.ops.segment_sum(pieces.T, texts.owners[::PIECE], len(uniforms)).T
+    log_joint = jnp.log(weights) + log_words
     highest = log_joint.max(0)
     topics, total = _draw(jnp.exp(log_joint - highest), uniforms)
     return topics, highest + jnp.log(total / weights.sum(0))

@@ -9,7 +9,7 @@ from jaxtyping import Array, Int
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.gibbs import lanes
 from dstm_jax.inference.gibbs.documents import Lengths
-from dstm_jax.inference.gibbs.moves import Step, Texts
+from dstm_jax.inference.gibbs.moves import PIECE, Step, Texts
 from dstm_jax.inference.runtime.stacks import Rows, by_length
 from dstm_jax.models.priors.prior import ByDocument, Prior, arrays_of
 from dstm_jax.models.tree import Tree, static
@@ -82,7 +82,7 @@ def _mixture_runs(
     low, width = 0, max(max_lanes, LEAST_WIDTH)
     while low < lengths.max():
         if len(rows := order[(low < lengths[order]) & (lengths[order] <= width)]):
-            groups = _grouped(rows, lengths[rows], max_lanes)
+            groups = _grouped(rows, _padded(lengths[rows]), max_lanes)
             yield Run(_document_steps(corpus, starts, repeats, groups, width))
         low, width = width, width * WIDTH_RATIO
 
@@ -111,16 +111,17 @@ def _document_steps(
     documents = np.full((len(groups), max(map(len, groups))), -1)
     for step, group in enumerate(groups):
         documents[step, : len(group)] = group
-    sizes = np.where(documents >= 0, corpus.lengths[documents], 0).ravel()
+    lengths = np.where(documents >= 0, corpus.lengths[documents], 0)
+    first_lanes = _padded(lengths).cumsum(1) - _padded(lengths)
 
     # For each token: its step, its document's number in that step, and its place in the document.
-    step, owner = np.divmod(np.repeat(np.arange(len(sizes)), sizes), documents.shape[1])
-    place, lane = _ranks(sizes), _ranks(np.bincount(step))
+    step, owner = np.divmod(np.repeat(np.arange(lengths.size), lengths.ravel()), lengths.shape[1])
+    place = _ranks(lengths.ravel())
     token = starts[documents[step, owner]] + place
 
     def in_lanes(values: Int[np.ndarray, " tokens"], padding: int) -> Int[np.ndarray, "steps _"]:
         table = np.full((len(groups), width), padding)
-        table[step, lane] = values
+        table[step, first_lanes[step, owner] + place] = values
         return table
 
     words = in_lanes(corpus.tokens[token], 0)
@@ -136,6 +137,11 @@ def _repeats(corpus: Corpus) -> Int[np.ndarray, " tokens"]:
     repeats = np.empty(corpus.n_tokens, int)
     repeats[np.lexsort((corpus.tokens, documents))] = _ranks(corpus.counts.data)
     return repeats
+
+
+def _padded(lengths: Int[np.ndarray, "..."]) -> Int[np.ndarray, "..."]:
+    """Rounded up to whole pieces."""
+    return lengths + -lengths % PIECE
 
 
 def _ranks(sizes: Int[np.ndarray, " groups"]) -> Int[np.ndarray, " members"]:
