@@ -52,16 +52,17 @@ def log_joint(chance, one_topic, placed):
     return total
 
 
-@pytest.mark.parametrize("one_topic", [False, True])
+@pytest.mark.parametrize("one_topic", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", ["dirichlet", pytest.param("selected", marks=pytest.mark.slow)])
 def test_a_steps_ratio_is_that_of_the_posterior_and_the_proposal(name, one_topic, monkeypatch):
     """Its 72 lanes fill three integers, repeat words, bring new ones, and hold padding."""
     rng, (urn, chance) = np.random.default_rng(1), URNS[name]
-    lengths = rng.integers(1, 7, 30) if one_topic else np.ones(143, int)
+    lengths = rng.integers(1, 7, 37) if one_topic else np.ones(143, int)
     texts = [(N_WORDS * rng.random(length) ** 3).astype(int).tolist() for length in lengths]
     docs, topics = corpus(texts, N_WORDS), rng.integers(N_TOPICS, size=len(texts))
     prior = OneTopicPrior(0.7) if one_topic else dstm.DirichletPrior(0.7)
-    step = jax.tree.map(lambda steps: steps[-1], plan_for(docs, prior, 72).runs[0].steps)
+    steps = plan_for(docs, prior, 72).runs[0].steps
+    step = jax.tree.map(lambda array: array[1], steps)
     moving = step.documents[step.tokens >= 0]
     assert len(step.words) == 72
     assert 5 < len(moving) < len(step.tokens)

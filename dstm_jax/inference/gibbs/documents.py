@@ -80,12 +80,12 @@ class Lengths(Tree):
 class SpikeSlabWeights(Weights):
     prior: SpikeSlabPrior
     spare: Float[Array, "lengths used"]  # the chance that an empty topic is selected
-    lengths: Lengths
+    rows: Int[Array, " documents"]  # of `spare`
 
     def of_tokens(self, documents: Documents, counts: Rows) -> Rows:
         occupied = jnp.minimum(counts, 1)
-        used = jnp.clip(occupied.T.sum(0).astype(int), 1, self.spare.shape[1])
-        spare = take(self.spare, take(self.lengths.of_document, documents), used - 1)
+        used = jnp.clip(occupied.sum(1).astype(int), 1, self.spare.shape[1])
+        spare = take(self.spare, take(self.rows, documents), used - 1)
         return counts + self.prior.pseudo_counts(spare[:, None], counts, occupied)
 
 
@@ -120,4 +120,4 @@ def _tabulated(
     used = jnp.arange(1.0, min(n_topics, cap or n_topics) + 1)
     of_length = partial(_sum_selectors, prior, float(n_topics), n_topics, used)
     sums = jax.lax.map(of_length, lengths.values, batch_size=MAX_TERMS // len(used) ** 2 + 1)
-    return SpikeSlabWeights(prior, sums[..., 0], lengths)
+    return SpikeSlabWeights(prior, sums[..., 0], jnp.asarray(lengths.of_document))

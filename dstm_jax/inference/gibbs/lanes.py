@@ -34,9 +34,12 @@ def earlier_alike(values: Int[np.ndarray, "steps lanes"]) -> UInt32[np.ndarray, 
 def by_topic(topics: Int[Array, " lanes"], n_topics: int) -> UInt32[Array, "topics integers"]:
     """The lanes of each topic. A lane whose topic is -1 is in no set."""
     lanes = np.arange(len(topics), dtype=np.int32)
+    bits: ArrayLike = np.uint32(1) << (lanes % BITS).astype(np.uint32)
+    if len(topics) <= BITS:  # a scatter takes three operations, which a small step would feel
+        return jnp.where(topics == np.arange(n_topics)[:, None], bits, 0).sum(1, keepdims=True)
     n_integers = -(-len(topics) // BITS)
-    bits = jnp.where(topics >= 0, np.uint32(1) << (lanes % BITS).astype(np.uint32), 0)
     places = jnp.maximum(topics, 0) * n_integers + lanes // BITS
+    bits = jnp.where(topics >= 0, bits, 0)
     sets = jnp.zeros(n_topics * n_integers, jnp.uint32)
     sets = sets.at[places].add(bits, mode="promise_in_bounds", wrap_negative_indices=False)
     return sets.reshape(n_topics, n_integers)

@@ -217,7 +217,7 @@ class _Placed(NamedTuple):
     @classmethod
     def of(cls, topics: Topics, step: Step, table: ByWord) -> "_Placed":
         n_topics, own = table.shape[1], jnp.maximum(topics, 0)
-        seen = take(table, step.words, own)
+        seen = take(table.ravel(), step.words * n_topics + own)  # the index that `add` uses
         if step.same_word is None:
             alone = jax.nn.one_hot(topics[0], n_topics)
             return cls(own, seen, _Earlier(0, 0, 0), alone, alone * (seen == 0))
