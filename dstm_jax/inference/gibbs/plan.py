@@ -109,8 +109,8 @@ def _document_steps(
 ) -> Step:
     """A step for each group of documents, which lie one after another in its lanes."""
     documents = np.full((len(groups), max(map(len, groups))), -1)
-    for step, group in enumerate(groups):
-        documents[step, : len(group)] = group
+    for row, group in zip(documents, groups, strict=True):
+        row[: len(group)] = group
     lengths = np.where(documents >= 0, corpus.lengths[documents], 0)
     first_lanes = _padded(lengths).cumsum(1) - _padded(lengths)
 
