@@ -60,7 +60,7 @@ class State(NamedTuple):
     pace: Pace
 
     def has_learned(self, tolerance: float) -> bool:
-        return self.documents.has_settled(tolerance) & self.words.learner.has_settled(tolerance)
+        return self.documents.has_settled(tolerance) and self.words.learner.has_settled(tolerance)
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,7 +28,7 @@ def absorb(
     while len(scores) < max_sweeps:
         state, log_likelihood = engine.step(state)
         scores.append(float(log_likelihood) / n_tokens)
-        if state.has_learned(tolerance) and has_settled(scores, tolerance):
+        if has_settled(scores, tolerance) and state.has_learned(tolerance):
             break
 
     history = [*fit.history, Sweep("batch", scores[-1])]

@@ -14,8 +14,9 @@ from dstm_jax.inference.gibbs.moves import Counts, Given, Topics, add, move
 from dstm_jax.inference.gibbs.plan import Plan, plan_for
 from dstm_jax.inference.gibbs.urns import urn_for
 from dstm_jax.inference.learning.learner import Learner
+from dstm_jax.inference.learning.pooling import Pool
 from dstm_jax.inference.runtime.blocks import power_of_two
-from dstm_jax.models.priors.prior import Prior
+from dstm_jax.models.priors.prior import ByDocument, Prior, arrays_of, in_effect
 from dstm_jax.models.special import take
 from dstm_jax.models.urns import ByTopic, ByWord
 
@@ -34,18 +35,25 @@ class Chain(NamedTuple):
 
 
 def begin(
-    corpus: Corpus, doc_prior: Prior, word_prior: Prior, guide: Float[np.ndarray, "words topics"]
+    corpus: Corpus,
+    doc_prior: Prior,
+    word_prior: Prior,
+    guide: Float[np.ndarray, "words topics"],
+    arrays: ByDocument | None = None,
 ) -> tuple[Chain, Plan]:
     """A chain whose tokens have no topics yet, and the plan of its sweeps.
 
     The first sweep places the tokens on top of the counts `guide`, and then drops those.
+    `arrays` are those of the document prior, if the corpus no longer has its columns.
     """
     n_topics, unplaced = guide.shape[1], np.full(corpus.n_tokens, -1)
     by_document = np.zeros((len(corpus), n_topics), np.float32)
-    learners, drawn = map(Learner.of, (doc_prior, word_prior)), np.zeros(n_topics, np.float32)
+    arrays = arrays_of(doc_prior, corpus) if arrays is None else arrays
+    learners = Learner.of(doc_prior, Pool.of(doc_prior, corpus, arrays)), Learner.of(word_prior)
+    plain, drawn = doc_prior.outline(), np.zeros(n_topics, np.float32)
     affordable = power_of_two(corpus.n_tokens / n_topics / TOKENS_PER_LANE)
-    most = MAX_MIXTURE_LANES if doc_prior.has_one_topic() else MAX_LANES
-    plan = plan_for(corpus, doc_prior, min(most, affordable))
+    most = MAX_MIXTURE_LANES if plain.has_one_topic() else MAX_LANES
+    plan = plan_for(corpus, plain, min(most, affordable))._replace(arrays=arrays)
     return Chain._make((unplaced, guide, by_document, *learners, drawn)), plan
 
 
@@ -54,14 +62,15 @@ def sweep(chain: Chain, plan: Plan, key: Array) -> tuple[Chain, Float[Array, ""]
     urn_key, *keys = jax.random.split(key, len(plan.runs) + 1)
     assignments, table, by_document, documents, words, drawn = chain
     n_topics = table.shape[1]
-    urn, drawn = urn_for(words.prior, table, drawn, urn_key)
-    whole = weights_for(documents.prior, plan.arrays)
+    urn, drawn = urn_for(words.prior.effective(), table, drawn, urn_key)
+    prior, arrays = in_effect(documents.prior, plan.arrays)
     counts = Counts(table, by_document, by_document.sum(0), table.sum(0), jnp.sign(table).sum(0))
     draws, log_likelihood = [], jnp.zeros(())
     for run, key in zip(plan.runs, keys, strict=True):
-        weights = whole
-        if run.lengths is not None:
-            weights = form_for(documents.prior, plan.arrays, n_topics, run.short, run.lengths)
+        if run.lengths is None:
+            weights = weights_for(prior, arrays)
+        else:
+            weights = form_for(prior, arrays, n_topics, run.short, run.lengths)
         n_steps, n_draws = run.steps.tokens.shape
         uniforms = jax.random.uniform(key, (n_steps, n_draws + 1))
         given = Given(run.steps, _topics_of(run.steps.tokens, assignments), uniforms)
@@ -72,7 +81,7 @@ def sweep(chain: Chain, plan: Plan, key: Array) -> tuple[Chain, Float[Array, ""]
     assignments = take(jnp.concatenate(draws), plan.sources)
     table = add(jnp.zeros_like(table), plan.words, assignments, 1)  # afresh, without the guide
     by_document = counts.by_document
-    if documents.prior.has_one_topic():
+    if prior.has_one_topic():
         by_document = jax.nn.one_hot(_topics_of(plan.starts, assignments), n_topics)
     words = words.step(table.T, jnp.sign(table.T))
     if documents.prior.learns:

@@ -11,7 +11,7 @@ from dstm_jax.inference.gibbs import lanes
 from dstm_jax.inference.gibbs.documents import Lengths
 from dstm_jax.inference.gibbs.moves import PIECE, Step, Texts
 from dstm_jax.inference.runtime.stacks import Rows, by_length
-from dstm_jax.models.priors.prior import ByDocument, Prior, arrays_of
+from dstm_jax.models.priors.prior import ByDocument, Prior
 from dstm_jax.models.tree import Tree, static
 from dstm_jax.models.urns import Words
 
@@ -47,11 +47,11 @@ def plan_for(corpus: Corpus, prior: Prior, max_lanes: int) -> Plan:
     drawn = np.concatenate([run.steps.tokens.ravel() for run in runs])
     places = np.zeros(corpus.n_tokens, int)
     places[drawn[drawn >= 0]] = np.flatnonzero(drawn >= 0)
-    return Plan._make((runs, arrays_of(prior, corpus), corpus.tokens, starts, places[drawn_as]))
+    return Plan._make((runs, {}, corpus.tokens, starts, places[drawn_as]))
 
 
 def _token_runs(corpus: Corpus, prior: Prior, max_lanes: int) -> Iterator[Run]:
-    if prior.learns or type(prior).over_topics is Prior.over_topics:
+    if not prior.defines("over_topics"):
         yield Run(_token_steps(corpus, np.arange(len(corpus)), max_lanes))
         return
     for short, rows in by_length(corpus.counts, prior.short_text):

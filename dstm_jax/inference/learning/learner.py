@@ -75,16 +75,20 @@ class Learner(Tree):
         )
         return replace(self, prior=prior, states=tuple(states), progress=progress)
 
+    @property
+    def smooth_parameters(self) -> list[Parameters]:
+        """For each part, those that can be averaged over draws, which would undo a lasso's zeros."""
+        return [p.parameters if _learns(p) and not p.lassos() else {} for p in self.prior.parts]
+
+    def at(self, parameters: list[Parameters]) -> Self:
+        pairs = zip(self.prior.parts, parameters, strict=True)
+        parts = [part.at(own) if _learns(part) else part for part, own in pairs]
+        return replace(self, prior=self.prior.with_parts(parts))
+
     def has_settled(self, tolerance: float) -> bool:
         if self.progress is None:
             return True
-        drifts = np.asarray(self.progress.drifts)
-        if np.isnan(drifts).any():
-            raise FloatingPointError(
-                "a prior's learned values are no longer finite; scale its columns to about 1, "
-                "or give it an optimizer with smaller steps"
-            )
-        return bool(drifts.max() < tolerance)
+        return bool(np.asarray(self.progress.drifts).max() < tolerance)
 
     def finished(
         self,

@@ -57,7 +57,7 @@ class Sampler:
         key: Array,
     ) -> tuple[Self, State]:
         """The chains begin from the counts `guide`, and from the priors' own positions."""
-        chain, plan = begin(corpus, priors[0].held(), priors[1].held(), arrays, guide)
+        chain, plan = begin(corpus, priors[0].held(), priors[1].held(), guide, arrays)
         pool = Pool.of(priors[0], corpus, plan.arrays)
         first = chain._replace(documents=None, words=None), tuple(p.position for p in priors)
         chains, positions = jax.tree.map(lambda x: jnp.stack([jnp.asarray(x)] * n_chains), first)

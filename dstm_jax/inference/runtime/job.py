@@ -85,10 +85,12 @@ class History(list[Sweep]):
             scores.append(float(np.asarray(log_likelihood)) / self.n_tokens)
             self.append(Sweep(phase, scores[-1]))
             self.job.report(self[-1])
-            learned = has_learned(state)
             if not math.isfinite(scores[-1]):
-                raise FloatingPointError(f"sweep {len(self)} gave a value that is not finite")
-            if learned and has_settled(scores, tolerance):
+                raise FloatingPointError(
+                    f"sweep {len(self)} gave a value that is not finite; if a prior reads numbers, "
+                    "scale its columns to about 1"
+                )
+            if has_settled(scores, tolerance) and has_learned(state):
                 return state, True
             stopped = stop.is_set()
             if checkpoint and len(self) < last_sweep and (stopped or checkpoint.is_due()):

@@ -72,21 +72,22 @@ class FocusedPrior(SpikeSlabPrior):
         return (selected * on + (1 - selected) * off).sum() + (sets - normalisers).sum()
 
     def urn(self, counts: Table, drawn: ByTopic, key: Array) -> tuple[Urn, ByTopic]:
-        """A Gibbs step from selectors of which `drawn` were on in each row.
+        selected = self.draw_selected(counts, drawn, key)
+        concentration = self.smoothing * selected + self._weak(counts)
+        return DirichletUrn(concentration.T, concentration.sum(1)), selected.sum(1)
 
-        Given the rate and one more Beta variable, which stands for the Dirichlet's normaliser,
+    def draw_selected(self, counts: Table, drawn: ByTopic, key: Array) -> Table:
+        """Given the rate and one more Beta variable, which stands for the Dirichlet's normaliser,
         selectors are independent.
         """
         (a, b), weak, tokens = self.selection, self._weak(counts), counts.sum(-1)
-        mass = weak.sum() + self.smoothing * drawn
-        shapes = a + drawn, b + len(weak) - drawn, mass, jnp.maximum(tokens, 1e-6)
+        mass = weak.sum(-1) + self.smoothing * drawn
+        shapes = a + drawn, b + counts.shape[-1] - drawn, mass, jnp.maximum(tokens, 1e-6)
         gamma_key, cell_key = jax.random.split(key)
         on, off, prior, seen = jax.random.loggamma(gamma_key, jnp.stack(shapes))
         odds = jnp.exp(on - off + self.smoothing * jax.nn.log_sigmoid(prior - seen))
         chances = _chance(odds[:, None] * self._evidence(counts, weak))
-        selected = jax.random.bernoulli(cell_key, chances).astype(counts.dtype)
-        concentration = self.smoothing * selected + weak
-        return DirichletUrn(concentration.T, concentration.sum(1)), selected.sum(1)
+        return jax.random.bernoulli(cell_key, chances).astype(counts.dtype)
 
     def for_corpus(self, corpus: Corpus, n_topics: int) -> Self:
         return self._following(corpus.counts.sum(0), corpus, n_topics)

@@ -233,6 +233,14 @@ class Prior(Tree):
         """Its form for the whole rows of short or of long documents."""
         return self.over_topics(n_topics, n_topics, short) or self
 
+    def summaries(
+        self, n_topics: int, lengths: Float[ArrayLike, " lengths"]
+    ) -> Float[Array, "lengths used"] | None:
+        """For fast Gibbs sampling: `summarise` as a table, if it depends only on a document's
+        length, the next token included, and on how many topics it uses, from 1.
+        """
+        return None
+
     # As a word prior.
 
     @property

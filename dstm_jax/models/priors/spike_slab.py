@@ -20,6 +20,7 @@ from dstm_jax.models.urns import ByToken, ByTopic, ByWord, Urn, Words
 
 SHORT_TEXT_TOPICS = 3
 GRID_POINTS = 256
+MAX_TERMS = 2**22  # of the sums over selectors that are held at once
 
 # The document side looks its sums up by length: every length to 64, then steps of 3%.
 TABLE_LENGTHS = np.concatenate([np.arange(1.0, 64), 64 * np.exp(np.arange(320) / 32)], dtype="f4")
@@ -157,7 +158,19 @@ class SpikeSlabPrior(Prior):
         return dataclasses.replace(prior, _table=_tabulate(prior, n_padded))
 
     def of_length(self, n_topics: int, short: bool) -> Self:
+        if type(self).over_topics is not SpikeSlabPrior.over_topics:
+            return super().of_length(n_topics, short)
         return dataclasses.replace(self, max_topics=self.cap(short))
+
+    def summaries(
+        self, n_topics: int, lengths: Float[ArrayLike, " lengths"]
+    ) -> Float[Array, "lengths used"] | None:
+        if type(self).summarise is not SpikeSlabPrior.summarise or self.varies:
+            return None
+        used = jnp.arange(1.0, min(n_topics, self._own_cap or n_topics) + 1)
+        of_length = partial(_sum_selectors, self, float(n_topics), n_topics, used)
+        batch_size = MAX_TERMS // len(used) ** 2 + 1
+        return jax.lax.map(of_length, jnp.asarray(lengths), batch_size=batch_size)[..., 0]
 
     def over_words(self, n_words: int, n_padded: int) -> Self | None:
         return dataclasses.replace(self, _size=float(n_words))

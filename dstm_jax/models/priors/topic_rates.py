@@ -1,6 +1,6 @@
 """A spike and slab on documents, in which some topics are selected more readily than others."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar
 
 import jax
@@ -96,6 +96,9 @@ class TopicRatesPrior(SpikeSlabPrior):
 
     def over_topics(self, n_topics: int, n_padded: int, short: bool) -> None:
         return None
+
+    def of_length(self, n_topics: int, short: bool) -> Self:
+        return replace(self, max_topics=self.cap(short))
 
     def check(self, side: str, size: int) -> None:
         if side != "doc":
