@@ -189,13 +189,13 @@ def _values(trace):
 
 def _posterior(model, program, corpus, seed):
     """What `model.sample` runs, without the fit that gives it a start."""
-    from dstm_jax.inference.posterior.sampler import draws_from
+    from dstm_jax.inference.posterior.sampler import Schedule, draws_from
     from dstm_jax.zoo.draws import Posterior
 
     priors, guide = (program.doc_prior, program.word_prior), np.zeros((6, 3), np.float32)
-    sizes = {"n_chains": 1, "n_draws": 19, "n_warmup": 100, "thin": 15}
+    schedule = Schedule(n_chains=1, n_draws=19, n_warmup=100, thin=15)
     return Posterior(
-        corpus, priors, {}, draws_from(corpus, priors, {}, guide, **sizes, seed=seed), seed
+        corpus, priors, {}, draws_from(corpus, priors, {}, guide, schedule, seed), seed
     )
 
 

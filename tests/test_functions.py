@@ -216,7 +216,7 @@ def test_a_learned_scale_does_not_collapse():
 @pytest.mark.slow
 def test_word_priors_add(tmp_path):
     seeds = dstm.SeedWordsPrior({"parts": ["nut"]})
-    sparse = dstm.SparsePrior(["plum pear fig bolt nut gear secret"])
+    sparse = dstm.SparsePrior(["plum pear fig bolt nut gear secret"], l1=0.01)
     prior = seeds + sparse + one_scale
     model = dstm.TopicModel(2, word_prior=prior, random_state=0).fit(FRUIT)
     terms = model.word_prior_.terms

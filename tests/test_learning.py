@@ -122,7 +122,9 @@ def test_covariates_set_the_rates_of_dual_sparse_documents(n_documents):
     effects, order = model.doc_prior_.effects, order_of(model, draw["topic_word"])
     contrast = (effects["team=b"] - effects["team=a"])[order]
     assert contrast[0] - contrast[1:].mean() == pytest.approx(1.5, rel=0.2)
-    assert np.abs(model.topic_selectors_[:, order] - draw["doc_prior.selected"]).mean() < 0.06
+    selected = draw["doc_prior.selected"]
+    errors = model.topic_selectors_[:, order] - selected, selected.mean(0) - selected
+    assert np.abs(errors[0]).mean() < np.abs(errors[1]).mean() / 4
 
 
 class Shrunk(dstm.LearnedPrior):

@@ -1,5 +1,6 @@
 """A corpus's columns as numbers."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -42,8 +43,9 @@ def holds_vectors(cells: Sequence[Any]) -> bool:
 
 
 def holds_numbers(texts: list[str]) -> bool:
-    filled = [text for text in texts if text.lower() not in BLANKS]
-    return sum(_number(text) is not None for text in filled) > len(filled) / 2
+    filled = {text: n for text, n in Counter(texts).items() if text.lower() not in BLANKS}
+    numbers = sum(n for text, n in filled.items() if _number(text) is not None)
+    return numbers > sum(filled.values()) / 2
 
 
 def coding_of(name: str, cells: list[Any], categorical: bool) -> Coding:
@@ -82,7 +84,7 @@ def encoded(name: str, cells: list[Any], coding: Coding) -> Float[np.ndarray, "d
 
 
 def texts_of(cells: Sequence[Any]) -> list[str]:
-    return ["" if is_missing(cell) else str(cell).strip() for cell in cells]
+    return [c.strip() if isinstance(c, str) else "" if is_missing(c) else str(c) for c in cells]
 
 
 def _number(text: str) -> float | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ from dstm_jax.corpus.covariates import column
 from dstm_jax.corpus.levels import Column
 from dstm_jax.models.priors.prior import Prior
 from dstm_jax.models.sites import Start, run_at, start_of
-from dstm_jax.models.traced import Function, Traced
+from dstm_jax.models.traced import Columns, Function, Traced
 
 N_TRIED = 13  # documents
 
@@ -76,9 +77,14 @@ def _columns_read(traced: Traced, corpus: Corpus, proximal: bool) -> dict[str, C
     return found
 
 
-def _check_result(traced: Traced, point: dict[str, Any]) -> None:
+@partial(jax.jit, static_argnums=0)
+def _at(traced: Traced, point: dict[str, Any], columns: Columns) -> tuple[Prior, Any]:
     values, penalty = traced.values(point)
-    prior: Prior = jax.device_get(traced.prior(values, traced.typical(1)))
+    return traced.prior(values, columns), penalty
+
+
+def _check_result(traced: Traced, point: dict[str, Any]) -> None:
+    prior, penalty = jax.device_get(_at(traced, point, traced.typical(1)))
     if prior.learns or prior.is_derived or not prior.has_log_prob:
         raise ValueError(f"a function cannot return a {type(prior).__name__}")
     if not all((np.isfinite(leaf) & (leaf > 0)).all() for leaf in jax.tree.leaves(prior)):
@@ -114,9 +120,9 @@ def _check_documents_apart(traced: Traced, corpus: Corpus, point: dict[str, Any]
     # Starting values, often zeros, can hide a mistake.
     rng = np.random.default_rng(0)
     point = {name: np.float32(x + rng.normal(0, 0.3, np.shape(x))) for name, x in point.items()}
-    values, _, together = run_at(lambda: traced.story(columns), point, traced.lassos)
-    pairs = zip(*map(jax.tree.leaves, (together, traced.prior(values, columns))), strict=True)
-    if not all(np.allclose(*pair, rtol=1e-2, equal_nan=True) for pair in pairs):
+    together = run_at(lambda: traced.story(columns), point, traced.lassos).result
+    pairs = zip(*map(jax.tree.leaves, (together, _at(traced, point, columns)[0])), strict=True)
+    if not all(np.allclose(a, b, rtol=1e-2, equal_nan=True) for a, b in pairs):
         raise ValueError(
             "a document's prior must be a row of the result, and depend on its own columns "
             "alone; centre or scale a column before the fit, or with fixed numbers"

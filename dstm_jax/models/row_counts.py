@@ -43,8 +43,8 @@ class RowCounts(NamedTuple):
             groups[:, None],
             np.arange(size),
         )
-        tables = jnp.zeros((n_bins, n_groups, size, 2)).at[cells]
-        tables = tables.add(jnp.stack([counts, occupied], -1))
+        tables = jnp.zeros((n_bins, n_groups, size, 2))
+        tables = tables.at[cells].add(jnp.stack([counts, occupied], -1))
 
         bins, n_kinds = _bin(lengths, n_bins), min(size, _longest(n_bins))
         kinds = jnp.minimum(self.used[0].astype(int), n_kinds) - 1

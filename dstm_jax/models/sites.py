@@ -55,7 +55,7 @@ def start_of(story: Story, proximal: bool) -> Start:
         lasso = proximal and isinstance(unwrapped(site["fn"]), dist.Laplace)
         transform = _transform(site, lasso)
         middle = np.nan_to_num(transform.inv(_middle(site)), posinf=0, neginf=0)
-        locations[name] = np.float32(middle + JITTER * rng.standard_normal(np.shape(middle)))
+        locations[name] = jnp.float32(middle + JITTER * rng.standard_normal(np.shape(middle)))
         lassos.extend([name] * lasso)
         return transform(locations[name])
 

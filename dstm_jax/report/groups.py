@@ -2,13 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 
-from dstm_jax.corpus.counting import is_missing
+from dstm_jax.corpus.covariates import texts_of
 from dstm_jax.corpus.dates import by_period, holds_dates, numbered
 from dstm_jax.corpus.layout import count_words
 from dstm_jax.corpus.reading import find_text_column
@@ -30,7 +29,7 @@ def break_down(documents: Documents, column: str, least: int = 1) -> Breakdown:
     """A group of fewer than `least` documents is not named."""
     columns = documents.corpus.columns
     name = column if column in columns else find_text_column(columns, column)
-    cells = _as_strings(columns[name])
+    cells = texts_of(columns[name])
     period, codes, groups = by_period(cells, name) if holds_dates(cells) else _groups(cells, least)
 
     n_topics, counted = len(documents.counts), (codes >= 0) & (documents.labels >= 0)
@@ -48,7 +47,7 @@ def useful_columns(documents: Documents) -> list[str]:
             isinstance(cells[row], list | np.ndarray) for row in rows
         ):
             continue
-        sample = list(filter(None, _as_strings([cells[row] for row in rows])))
+        sample = list(filter(None, texts_of([cells[row] for row in rows])))
         values = set(sample)
         few = len(values) <= min(2 * MOST_GROUPS, len(sample) / 3)
         if len(values) < 2 or names_people(str(name)):
@@ -56,14 +55,10 @@ def useful_columns(documents: Documents) -> list[str]:
         if holds_dates(sample):
             dates.append(name)
         elif few and all(count_words(value) <= 5 for value in values):
-            every = set(_as_strings(cells))  # one that the sample lacks may still be shown
+            every = set(texts_of(cells))  # one that the sample lacks may still be shown
             if not any(map(is_address, every)):
                 groups.append(name)
     return dates[:2] + groups[:6]
-
-
-def _as_strings(cells: Sequence[Any]) -> list[str]:
-    return [c.strip() if isinstance(c, str) else "" if is_missing(c) else str(c) for c in cells]
 
 
 def _groups(cells: list[str], least: int) -> tuple[None, Int[np.ndarray, " documents"], list[str]]:

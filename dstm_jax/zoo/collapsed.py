@@ -104,9 +104,9 @@ class CollapsedEstimator(Estimator):
         Each sweep draws the tokens' topics by Gibbs sampling, and what the priors learn by NUTS.
         After `n_warmup` sweeps, every `thin`-th is kept. A loaded model needs its `docs` again.
         """
-        from dstm_jax.zoo.sampling import sample_fitted
+        from dstm_jax.zoo.sampling import Schedule, sample_fitted
 
-        return sample_fitted(self, docs, n_chains, n_draws, n_warmup, thin)
+        return sample_fitted(self, docs, Schedule(n_chains, n_draws, n_warmup, thin))
 
     @property
     def r_hat_(self) -> float:

@@ -8,7 +8,7 @@ from dstm_jax.checks import check_whole
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.gibbs.fitting import check_cells_of_chains
 from dstm_jax.inference.posterior.relabelling import relabelled
-from dstm_jax.inference.posterior.sampler import Priors, draws_from
+from dstm_jax.inference.posterior.sampler import Priors, Schedule, draws_from
 from dstm_jax.models.priors.printed import as_declared
 from dstm_jax.models.priors.prior import ByDocument, arrays_of, prepared
 from dstm_jax.zoo.collapsed import CollapsedEstimator
@@ -18,9 +18,8 @@ from dstm_jax.zoo.progress import step_bar
 MAX_STORED = 2**31  # chains times draws times (tokens and values of sites)
 
 
-def sample_fitted(
-    model: CollapsedEstimator, docs: Any, n_chains: int, n_draws: int, n_warmup: int, thin: int
-) -> Posterior:
+def sample_fitted(model: CollapsedEstimator, docs: Any, schedule: Schedule) -> Posterior:
+    n_chains, n_draws, n_warmup, thin = schedule
     check_whole("n_chains", n_chains, 1, 1024)
     check_whole("n_draws", n_draws, 1)
     check_whole("n_warmup", n_warmup, 0)
@@ -37,9 +36,8 @@ def sample_fitted(
         )
 
     fit, seed = model._fitted.fit, model.seed_ % 2**31
-    sizes = {"n_chains": n_chains, "n_draws": n_draws, "n_warmup": n_warmup, "thin": thin}
     with step_bar(n_warmup + n_draws * thin, model.progress) as report:
-        draws = draws_from(corpus, priors, arrays, fit.counts.T, **sizes, seed=seed, report=report)
+        draws = draws_from(corpus, priors, arrays, fit.counts.T, schedule, seed, report)
     # Each token's likeliest topic in the fit, so that the draws are numbered as the fit is.
     pivot = fit.counts.argmax(0)[corpus.tokens]
     return Posterior(corpus, priors, arrays, relabelled(draws, priors, corpus, pivot), seed)

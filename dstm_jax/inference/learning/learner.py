@@ -19,6 +19,7 @@ from dstm_jax.models.proximal import kkt_residual
 from dstm_jax.models.row_counts import RowCounts
 from dstm_jax.models.tree import Tree
 
+LEFT_TO_MOVE = 10.0  # tolerances, in the log of the prior of the topic that moves most
 FEW_TOKENS = 10.0  # the prior of a topic with fewer may drift on, as it does when the topic dies
 
 
@@ -26,10 +27,16 @@ class Progress(Tree):
     """How the prior that engines run has been moving."""
 
     sweeps: Int[Array, ""]
-    moves: Any  # the last change in the log of each of its numbers
+    settings: list[Array]  # the logs of its numbers
+    moves: list[Array]  # their last changes
     drifts: Float[
         Array, " 2"
     ]  # the part of each of the last moves that went on from the one before
+
+    def after(self, settings: list[Array], rows: RowCounts) -> "Progress":
+        moves = jax.tree.map(jnp.subtract, settings, self.settings)
+        drift = jnp.where(self.sweeps > 1, _drift(moves, self.moves, rows), jnp.inf)
+        return Progress(self.sweeps + 1, settings, moves, jnp.stack([self.drifts[1], drift]))
 
 
 class Learner(Tree):
@@ -51,7 +58,7 @@ class Learner(Tree):
         )
         shapes = jax.eval_shape(_log_settings, prior, pool.arrays if pool else {})
         moves = jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), shapes)
-        progress = Progress(np.int32(0), moves, np.full(2, np.inf, np.float32))  # type: ignore[arg-type]
+        progress = Progress(np.int32(0), moves, moves, np.full(2, np.inf, np.float32))  # type: ignore[arg-type]
         return cls(prior, states, progress, pool)
 
     def step(self, counts: Table, occupied: Table, arrays: ByDocument | None = None) -> Self:
@@ -62,22 +69,18 @@ class Learner(Tree):
         if self.progress is None:
             return replace(self, prior=prior)
         rows, arrays = row_counts(prior, counts, occupied, arrays, self.pool)
-        before, states = _log_settings(self.prior, arrays), list(self.states)
+        states = list(self.states)
         key = jax.random.fold_in(jax.random.key(0), self.progress.sweeps)
         for place, part in enumerate(prior.parts):
             if part.learns:
                 problem = Problem(prior, rows, arrays, place)
                 prior, states[place] = problem.optimised(states[place], key)
-        moves = jax.tree.map(jnp.subtract, _log_settings(prior, arrays), before)
-        drift = jnp.where(self.progress.sweeps, _drift(moves, self.progress.moves, rows), jnp.inf)
-        progress = Progress(
-            self.progress.sweeps + 1, moves, jnp.stack([self.progress.drifts[1], drift])
-        )
+        progress = self.progress.after(_log_settings(prior, arrays), rows)
         return replace(self, prior=prior, states=tuple(states), progress=progress)
 
     @property
     def smooth_parameters(self) -> list[Parameters]:
-        """For each part, those that can be averaged over draws, which would undo a lasso's zeros."""
+        """For each part, those to average over draws. That would undo the zeros of a lasso."""
         return [p.parameters if _learns(p) and not p.lassos() else {} for p in self.prior.parts]
 
     def at(self, parameters: list[Parameters]) -> Self:
@@ -86,9 +89,12 @@ class Learner(Tree):
         return replace(self, prior=self.prior.with_parts(parts))
 
     def has_settled(self, tolerance: float) -> bool:
+        """Whether the prior has stopped moving, or its shrinking moves have little left to add."""
         if self.progress is None:
             return True
-        return bool(np.asarray(self.progress.drifts).max() < tolerance)
+        earlier, last = np.asarray(self.progress.drifts).tolist()
+        left = last**2 / (earlier - last) if 0 < last < earlier else np.inf
+        return max(earlier, last) < tolerance or max(earlier, left) < LEFT_TO_MOVE * tolerance
 
     def finished(
         self,
@@ -99,7 +105,7 @@ class Learner(Tree):
         """The prior that a fit leaves behind, with its report on the last counts."""
         parts = list(jax.device_get(self.prior).parts)
         for place, part in enumerate(parts):
-            if _learns(part):
+            if _learns(part) and part.has_optimum:
                 scores = _assess(self.prior, counts, occupied, arrays or {}, self.pool, place)
                 report = Report(float(scores[0]), float(scores[1]), part.nonzero_share)
                 parts[place] = replace(part, report=report)
@@ -207,8 +213,8 @@ def _drift(moves: list[Array], earlier: list[Array], rows: RowCounts) -> Float[A
 
     def steady(move: Array, earlier: Array) -> Array:
         products = occupied * move * earlier
-        by_topic = [products.sum(axis) / (occupied.sum(axis) + FEW_TOKENS) for axis in (0, 1)]
-        return jnp.where(rows.of_documents, *(means.max() for means in by_topic))
+        down, across = (products.sum(axis) / (occupied.sum(axis) + FEW_TOKENS) for axis in (0, 1))
+        return jnp.where(rows.of_documents, down.max(), across.max())
 
     return jnp.sqrt(jnp.maximum(jnp.stack(list(map(steady, moves, earlier))).max(), 0))
 

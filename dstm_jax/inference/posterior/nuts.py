@@ -50,7 +50,7 @@ def _step(
     def move(rows: RowCounts, state: HMCState) -> HMCState:
         def potential(position: Parameters) -> Array:
             moved = prior.at_position(position)
-            return moved.whole_penalty() - moved.given(arrays).effective().log_prob(rows)
+            return -moved.given(arrays).effective().log_prob(rows) + moved.whole_penalty()
 
         kernel = _kernel(potential)
         kernel.init(state.rng_key, n_warmup, state.z)  # which sets its schedule of adaptation

@@ -58,7 +58,7 @@ def _reordering(
 ) -> Callable[[np.ndarray, Order], np.ndarray] | None:
     """The way to reorder a site's topics that reorders the prior's, if there is one."""
     shift = np.roll(np.arange(shape[topic_axis]), 1)
-    expected = np.take(_weights(prior, values, shape), shift, topic_axis)
+    expected = np.asarray(_weights(prior, values, shape)).take(shift, topic_axis)
     for choice in CHOICES:
         reorder = partial(_reordered, choice)
         moved = {name: reorder(value, shift) for name, value in values.items()}

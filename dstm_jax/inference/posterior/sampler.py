@@ -24,6 +24,13 @@ from dstm_jax.models.row_counts import RowCounts
 Priors = tuple[Prior, Prior]  # on documents, then on words
 
 
+class Schedule(NamedTuple):
+    n_chains: int
+    n_draws: int
+    n_warmup: int  # sweeps
+    thin: int = 1
+
+
 class Draws(NamedTuple):
     assignments: Int[np.ndarray, "chains draws tokens"]
     values: tuple[Parameters, Parameters]  # of each prior's sites, by chain and draw
@@ -59,21 +66,22 @@ class Sampler:
         """The chains begin from the counts `guide`, and from the priors' own positions."""
         chain, plan = begin(corpus, priors[0].held(), priors[1].held(), guide, arrays)
         pool = Pool.of(priors[0], corpus, plan.arrays)
-        first = chain._replace(documents=None, words=None), tuple(p.position for p in priors)
+        first = _bare(chain), tuple(p.position for p in priors)
         chains, positions = jax.tree.map(lambda x: jnp.stack([jnp.asarray(x)] * n_chains), first)
-        kernels = tuple(
+        doc_kernel, word_kernel = (
             nuts.first_states(position, n_warmup, own_key) if position else None
             for position, own_key in zip(positions, jax.random.split(key), strict=True)
         )
-        return cls(*jax.device_put((priors, plan, pool)), n_warmup), State(
-            chains, positions, kernels
+        priors, plan, pool = jax.device_put((priors, plan, pool))
+        return cls(priors, plan, pool, n_warmup), State(
+            chains, positions, (doc_kernel, word_kernel)
         )
 
     def step(self, state: State, seed: int) -> State:
         moves = tuple(kernel is not None for kernel in state.kernels)
         shared = self.priors, self.plan, self.pool
         chains, rows = _sweep(*shared, state.chains, state.positions, seed, moves)
-        arrays = self.pool.arrays if self.pool else {}, {}
+        arrays: list[ByDocument] = [self.pool.arrays if self.pool else {}, {}]
         kernels, positions = list(state.kernels), list(state.positions)
         for side, prior in enumerate(self.priors):
             if moves[side]:
@@ -88,14 +96,11 @@ def draws_from(
     priors: Priors,
     arrays: ByDocument,
     guide: Float[np.ndarray, "words topics"],
-    *,
-    n_chains: int,
-    n_draws: int,
-    n_warmup: int,
-    thin: int = 1,
+    schedule: Schedule,
     seed: int,
     report: Callable[[], object] = lambda: None,
 ) -> Draws:
+    n_chains, n_draws, n_warmup, thin = schedule
     sampler, state = Sampler.on(
         corpus, priors, arrays, guide, n_chains, n_warmup, jax.random.key(seed)
     )
@@ -113,6 +118,10 @@ def draws_from(
         report()
     by_site = jax.tree.map(lambda *draws: np.stack(draws, 1), *values or [({}, {})])
     return Draws(assignments, by_site, n_selected)
+
+
+def _bare(chain: Chain) -> Chain:
+    return chain._replace(documents=Learner(Prior()), words=Learner(Prior()))
 
 
 def at_positions(priors: Priors, positions: tuple[Parameters, Parameters]) -> Priors:
@@ -144,7 +153,7 @@ def _sweep(
             selected = word_prior.effective().draw_selected(counts, chain.drawn, selector_key)
             word_rows = RowCounts.of(counts, jnp.sign(counts), False)._replace(selected=selected)
             chain = chain if selected is None else chain._replace(drawn=selected.sum(1))
-        return chain._replace(documents=None, words=None), (doc_rows, word_rows)
+        return _bare(chain), (doc_rows, word_rows)
 
     keys = jax.random.split(jax.random.key(seed), len(chains.assignments))
     return jax.vmap(advance)(chains, positions, keys)

@@ -85,27 +85,17 @@ class _Path:
         self, masses: Masses, rng: np.random.Generator, report: Callable[[], object]
     ) -> Float[np.ndarray, "steps+1 runs"]:
         """What each step adds to each run's log weight. NUTS keeps its tuning for the next call."""
-        corpus, seeds = (
-            self.model.corpus,
-            iter(rng.integers(2**31, size=2 * len(masses) + 1).tolist()),
-        )
+        seeds = iter(rng.integers(2**31, size=2 * len(masses) + 1).tolist())
         state, concentration = self._from_prior(next(seeds))
-        counts = state.chains.by_word.swapaxes(1, 2)
-        unigram = np.log(self.shares, dtype=float) @ corpus.counts.sum(0)
-        gains = [_log_chances(concentration, counts, masses[0] * self.shares) - unigram]
+        gains = [self._log_chances(state, concentration, masses[0])]
         for mass, following in zip(masses, [*masses[1:], 0], strict=True):
             priors = self.priors(mass)
             state = replace(self.sampler, priors=priors).step(state, next(seeds))
             chains, concentration = _selected(
                 priors, self.priors(0), state.chains, state.positions, next(seeds)
             )
-            state, counts = (
-                state._replace(chains=chains),
-                np.swapaxes(np.asarray(chains.by_word), 1, 2),
-            )
-            before, after = (
-                _log_chances(concentration, counts, m * self.shares) for m in (mass, following)
-            )
+            state = state._replace(chains=chains)
+            before, after = (self._log_chances(state, concentration, m) for m in (mass, following))
             gains.append(after - before)
             report()
         self.state = state
@@ -122,19 +112,16 @@ class _Path:
             ]
         return State(chains, positions, (moved[0], moved[1])), concentration
 
-
-def _log_chances(
-    concentration: Float[Array, "runs topics words"],
-    counts: Float[Array | np.ndarray, "runs topics words"],
-    added: Float[np.ndarray, " words"],
-) -> Float[np.ndarray, " runs"]:
-    with jax.enable_x64(True):
-        return np.asarray(_log_sequences(concentration, counts, np.float64(added)))
+    def _log_chances(self, state: State, concentration: Table, mass: float) -> np.ndarray:
+        """Of each run's words, given its topics."""
+        with jax.enable_x64(True):
+            added = mass * self.shares.astype(float)
+            return np.asarray(_log_sequences(concentration, state.chains.by_word, added))
 
 
 @jit
-def _log_sequences(concentration: Table, counts: Table, added: Array) -> Float[Array, " runs"]:
-    return log_sequence(concentration + added, counts).sum(1)
+def _log_sequences(concentration: Table, by_word: Array, added: Array) -> Float[Array, " runs"]:
+    return log_sequence(concentration + added, by_word.swapaxes(1, 2).astype(float)).sum(1)
 
 
 @jit
@@ -148,9 +135,9 @@ def _selected(
     ) -> tuple[Chain, Table]:
         prior, own = (at_positions(pair, position)[1].effective() for pair in (priors, bare))
         selected = prior.draw_selected(chain.by_word.T, chain.drawn, key)
-        if selected is not None:
-            chain = chain._replace(drawn=selected.sum(1))
-        return chain, jnp.broadcast_to(own.concentration_given(selected), chain.by_word.T.shape)
+        if selected is None:
+            return chain, jnp.broadcast_to(own.concentration(), chain.by_word.T.shape)
+        return chain._replace(drawn=selected.sum(1)), jnp.asarray(own.concentration_given(selected))
 
     return jax.vmap(draw)(
         chains, positions, jax.random.split(jax.random.key(seed), len(chains.drawn))

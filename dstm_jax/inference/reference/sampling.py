@@ -13,7 +13,7 @@ from dstm_jax.inference.cvb0.rules.base import normalised
 from dstm_jax.inference.gibbs.diagnostics import mixing
 from dstm_jax.inference.gibbs.urns import HeldTopics
 from dstm_jax.inference.posterior.rows import at_values
-from dstm_jax.inference.posterior.sampler import Draws, Priors, draws_from
+from dstm_jax.inference.posterior.sampler import Draws, Priors, Schedule, draws_from
 from dstm_jax.inference.reference.marginals import Marginals
 from dstm_jax.inference.runtime.compiling import jit
 from dstm_jax.inference.runtime.devices import in_float32
@@ -26,8 +26,8 @@ BURN_IN = 0.25  # further sweeps before the draws, as a share of them
 
 def gibbs_draws(model: Collapsed, n_chains: int, n_draws: int, seed: int) -> Draws:
     guide = np.zeros((model.corpus.n_words, model.n_topics), np.float32)
-    sizes = {"n_chains": n_chains, "n_draws": n_draws, "n_warmup": _burn_in(n_draws)}
-    return draws_from(model.corpus, priors_of(model), model.arrays, guide, **sizes, seed=seed)
+    schedule = Schedule(n_chains, n_draws, _burn_in(n_draws))
+    return draws_from(model.corpus, priors_of(model), model.arrays, guide, schedule, seed)
 
 
 def priors_of(model: Collapsed) -> Priors:

@@ -74,7 +74,7 @@ class CovariatePrior(LearnedPrior):
         return self.smoothing * jnp.exp(jnp.clip(logits, -20, 20))
 
     def effective(self) -> Prior:
-        if not self.is_derived:
+        if self.selection is None or self.has_one_topic():
             return self
         width = len(self.weights) + len(self.centres)
         given = replace(self, features=np.zeros((0, width))) if self.features is None else self

@@ -129,6 +129,10 @@ class FunctionPrior(LearnedPrior):
         return replace(self, drawn={name: values[name] for name in self._traced.shapes}, steps=0)
 
     @property
+    def has_optimum(self) -> bool:
+        return self.log_scales is None
+
+    @property
     def learns(self) -> bool:
         return bool(self.steps and (self.locations or self.points))
 
@@ -196,8 +200,8 @@ class FunctionPrior(LearnedPrior):
             name: 1 - 2 * (jnp.arange(jnp.size(centre)).reshape(jnp.shape(centre)) % 2)
             for name, centre in self.locations.items()
         }
-        at_nodes = [self._moved(float(node), signs)._means() for node in NODES]
-        return jax.tree.map(lambda *x: sum(map(jnp.multiply, NODE_WEIGHTS.tolist(), x)), *at_nodes)
+        at_nodes = jax.vmap(lambda node: self._moved(node, signs)._means())(jnp.float32(NODES))
+        return jax.tree.map(lambda x: jnp.average(x, 0, jnp.float32(NODE_WEIGHTS)), at_nodes)
 
 
 def as_function(prior: Prior, side: str) -> FunctionPrior:

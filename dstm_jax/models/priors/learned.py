@@ -59,7 +59,7 @@ class LearnedPrior(Prior):
 
     def objective(self, log_prob: Callable[[Self], Array], key: Array) -> Float[Array, ""]:
         """What the optimiser lowers beside the lassos, given the counts' log chance."""
-        return self.penalty() - log_prob(self)
+        return jnp.asarray(self.penalty()) - log_prob(self)
 
     def curvature(self, cells: Table) -> Parameters | None:
         """For `proximal.diagonal_newton`: each parameter's curvature, given that of the cells in
@@ -107,6 +107,11 @@ class LearnedPrior(Prior):
 
     def held(self) -> Self:
         return dataclasses.replace(self, steps=0)
+
+    @property
+    def has_optimum(self) -> bool:
+        """Whether its objective is free of noise, so that a `report` can judge where it ended."""
+        return True
 
     @property
     def nonzero_share(self) -> float:

@@ -204,7 +204,7 @@ class Prior(Tree):
     @property
     def own_rows(self) -> ByDocument:
         """Its `row_field`, if that holds a table."""
-        table = getattr(self, self.row_field or "", None)
+        table = getattr(self, self.row_field or "", 0.0)
         return {str(self.row_field): table} if np.ndim(table) == 2 else {}
 
     def given(self, arrays: ByDocument) -> Self:

@@ -1,7 +1,7 @@
 """A spike and slab on documents, in which some topics are selected more readily than others."""
 
 from dataclasses import KW_ONLY, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp

@@ -84,7 +84,8 @@ def _by_symmetry(declared: Declaration, row: int, counts: Int[np.ndarray, "vecto
     selected.
     """
     prior: Any = declared.prior
-    weak, stride = np.broadcast_to(prior.weak_smoothing, declared.size), int(counts.max()) + 1
+    weak = np.broadcast_to(prior.weak_smoothing, (declared.rows, declared.size))[row]
+    stride = int(counts.max()) + 1
     declared = declared._replace(prior=replace(prior, weak_smoothing=np.sort(weak)))
     keys = counts + stride * np.unique(weak, return_inverse=True)[1]
     patterns, inverse = distinct(np.sort(keys))
