@@ -1,15 +1,12 @@
-"""Print each CVB0 rule's error against the exact posterior, and the speed of the references."""
+"""Print each CVB0 rule's error against the exact posterior, and the speed of enumeration."""
 
 import argparse
 import time
 from collections import defaultdict
 from functools import partial
-from pathlib import Path
-from timeit import repeat
 from typing import Any
 
 import numpy as np
-from corpora import load
 from run import _row as row
 from scipy.optimize import linear_sum_assignment
 
@@ -88,33 +85,9 @@ def enumeration() -> None:
         print(f"{model}, 20 distinct words: {time.perf_counter() - started:.1f} s")
 
 
-def gibbs(folder: Path, name: str) -> None:
-    """Sweeps at 20 topics, from the difference between a longer and a shorter fit."""
-    import tomotopy
-
-    documents = load(folder, name, False).documents
-    corpus, peer = dstm.Corpus.from_tokens(documents), tomotopy.LDAModel(k=20, seed=0)
-    for words in documents:
-        peer.add_doc(words)
-    peer.train(50, workers=1)
-    theirs = min(repeat(lambda: peer.train(10, workers=1), number=1, repeat=3)) / 10
-    cells = [f"{theirs * 1e3:.1f}"]
-    for kind in dstm.LDA, dstm.DualSparse, dstm.MixtureOfUnigrams:
-        seconds, sweeps = [], []
-        for budget in (10, 10, 40):  # the first fit compiles
-            started = time.perf_counter()
-            model = kind(20, engine="gibbs", max_sweeps=budget, tolerance=1e9, random_state=0)
-            sweeps.append(sum(sweep.phase == "model" for sweep in model.fit(corpus).history_))
-            seconds.append(time.perf_counter() - started)
-        ours = (seconds[2] - seconds[1]) / (sweeps[2] - sweeps[1])
-        cells.append(f"{ours * 1e3:.1f} ({ours / theirs:.1f})")
-    row(name, *cells)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["errors", "sparsity", "speed"])
-    parser.add_argument("data", type=Path, nargs="?", help="for speed: the folder of corpora")
     arguments = parser.parse_args()
     dstm.configure(1)
     if arguments.part == "errors":
@@ -125,10 +98,6 @@ def main() -> None:
         sparsity()
         return
     enumeration()
-    if arguments.data:
-        row("ms a sweep", "tomotopy", "LDA", "DualSparse", "MixtureOfUnigrams")
-        for name in ("stackoverflow", "searchsnippets", "20ng_octis"):
-            gibbs(arguments.data, name)
 
 
 if __name__ == "__main__":

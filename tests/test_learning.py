@@ -59,28 +59,27 @@ def test_dual_sparse_learns_its_planted_settings():
     documents = dstm.SpikeSlabPrior(0.4, selection=(1.0, 6.0), max_topics=None)
     words = dstm.SpikeSlabPrior(2.0, selection=(20.0, 180.0))
     corpus, draw = simulated(documents, words, 8, 400, np.full(2000, 20))
-    learn = "doc_smoothing", "doc_selection", "word_smoothing", "word_selection"
-    model = dstm.DualSparse(8, weak_smoothing=1e-7, max_topics=None, learn=learn, random_state=0)
-    model.fit(corpus)
+    settings = {"weak_smoothing": 1e-7, "max_topics": None, "random_state": 0}
+    # Few tokens cannot tell a small slab from a low rate, so a document's are learned in turn.
+    learn = "doc_smoothing", "word_smoothing", "word_selection"
+    model = dstm.DualSparse(8, doc_selection=(1, 6), learn=learn, **settings).fit(corpus)
     assert model.doc_prior_.smoothing == pytest.approx(0.4, rel=0.2)
     assert model.word_prior_.smoothing == pytest.approx(2.0, rel=0.2)
-    # Few rows tell the mean of their rates, and hardly how the rates spread.
-    for prior, rate in (
-        (model.doc_prior_, 1 / 7),
-        (model.word_prior_, draw["word_prior.selected"].mean()),
-    ):
-        assert prior.selection[0] / sum(prior.selection) == pytest.approx(rate, rel=0.2)
+    a, b = model.word_prior_.selection
+    assert a / (a + b) == pytest.approx(draw["word_prior.selected"].mean(), rel=0.2)
+    model = dstm.DualSparse(8, 0.4, 2.0, learn="doc_selection", **settings).fit(corpus)
+    assert model.doc_prior_.selection == pytest.approx((1, 6), rel=0.2)
 
 
 @pytest.mark.slow
 def test_the_default_model_learns_its_slabs_and_saves_them(tmp_path):
-    words = dstm.FocusedPrior(8.0, 0.02, selection=(20.0, 180.0))
-    corpus, _ = simulated(dstm.SpikeSlabPrior(3.0), words, 6, 300, np.full(2000, 16))
+    words = dstm.FocusedPrior(30.0, 0.5, selection=(20.0, 180.0))
+    corpus, _ = simulated(dstm.SpikeSlabPrior(0.5), words, 6, 300, np.full(2000, 16))
     model = dstm.DualSparse(6, learn=["doc_smoothing", "word_smoothing"], random_state=0).fit(
         corpus
     )
-    assert model.doc_prior_.smoothing == pytest.approx(3.0, rel=0.2)
-    assert model.word_prior_.smoothing > 5
+    assert model.doc_prior_.smoothing == pytest.approx(0.5, rel=0.2)
+    assert model.word_prior_.smoothing == pytest.approx(30, rel=0.2)
     model.save(path := tmp_path / "model.dstm")
     loaded = dstm.load(path)
     assert loaded.doc_prior_ == model.doc_prior_

@@ -96,17 +96,17 @@ class CollapsedEstimator(Estimator):
         n_chains: int = 4,
         *,
         n_warmup: int = 250,
-        thin: int = 1,
+        thin: int | Literal["auto"] = "auto",
         docs: Any = None,
     ) -> "Posterior":
         """Draw from the posterior of the fitted documents, from where the fit ended.
 
-        Each sweep draws the tokens' topics by Gibbs sampling, and what the priors learn by NUTS.
-        After `n_warmup` sweeps, every `thin`-th is kept. A loaded model needs its `docs` again.
+        A draw is `thin` Gibbs sweeps over the tokens' topics, and a step of NUTS on what the priors
+        learn. The first `n_warmup` are not kept. A loaded model needs its `docs` again.
         """
-        from dstm_jax.zoo.sampling import Schedule, sample_fitted
+        from dstm_jax.zoo.sampling import sample_fitted
 
-        return sample_fitted(self, docs, Schedule(n_chains, n_draws, n_warmup, thin))
+        return sample_fitted(self, docs, n_chains, n_draws, n_warmup, thin)
 
     @property
     def r_hat_(self) -> float:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dstm_jax.checks import check_whole
+from dstm_jax.checks import check_whole, is_auto
 from dstm_jax.corpus.corpus import Corpus
 from dstm_jax.inference.gibbs.fitting import check_cells_of_chains
 from dstm_jax.inference.posterior.relabelling import relabelled
@@ -15,16 +15,21 @@ from dstm_jax.zoo.collapsed import CollapsedEstimator
 from dstm_jax.zoo.draws import Posterior
 from dstm_jax.zoo.progress import step_bar
 
+TOKENS_IN_DRAW, MOST_THIN = 50_000, 10  # sweeps mix slowly, and on a small corpus cost little
 MAX_STORED = 2**31  # chains times draws times (tokens and values of sites)
 
 
-def sample_fitted(model: CollapsedEstimator, docs: Any, schedule: Schedule) -> Posterior:
-    n_chains, n_draws, n_warmup, thin = schedule
+def sample_fitted(
+    model: CollapsedEstimator, docs: Any, n_chains: int, n_draws: int, n_warmup: int, thin: Any
+) -> Posterior:
     check_whole("n_chains", n_chains, 1, 1024)
     check_whole("n_draws", n_draws, 1)
     check_whole("n_warmup", n_warmup, 0)
-    check_whole("thin", thin, 1)
     corpus, arrays = _documents(model, docs)
+    if is_auto(thin):
+        thin = int(np.clip(TOKENS_IN_DRAW // corpus.n_tokens, 1, MOST_THIN))
+    check_whole("thin, unless 'auto',", thin, 1)
+    schedule = Schedule(n_chains, n_draws, n_warmup, thin)
     check_cells_of_chains(n_chains, corpus, model.n_topics_)
     doc_prior, word_prior = _priors(model, corpus)
     priors = doc_prior.given(arrays), word_prior
@@ -36,7 +41,7 @@ def sample_fitted(model: CollapsedEstimator, docs: Any, schedule: Schedule) -> P
         )
 
     fit, seed = model._fitted.fit, model.seed_ % 2**31
-    with step_bar(n_warmup + n_draws * thin, model.progress) as report:
+    with step_bar(n_warmup + n_draws, model.progress) as report:
         draws = draws_from(corpus, priors, arrays, fit.counts.T, schedule, seed, report)
     # Each token's likeliest topic in the fit, so that the draws are numbered as the fit is.
     pivot = fit.counts.argmax(0)[corpus.tokens]

@@ -151,7 +151,7 @@ class Problem(Tree):
             return optax.apply_updates(parameters, updates), state
 
         start = part.parameters, with_keys(state, solver, part.parameters)
-        parameters, state = jax.lax.fori_loop(0, part.steps, step, start)
+        parameters, state = jax.lax.fori_loop(0, part.n_steps, step, start)
         return self.with_part(part.at(parameters)), without_keys(state)
 
     def _curvature(self, part: LearnedPrior) -> Parameters | None:

@@ -27,8 +27,8 @@ Priors = tuple[Prior, Prior]  # on documents, then on words
 class Schedule(NamedTuple):
     n_chains: int
     n_draws: int
-    n_warmup: int  # sweeps
-    thin: int = 1
+    n_warmup: int  # draws that are not kept
+    thin: int = 1  # sweeps for each draw
 
 
 class Draws(NamedTuple):
@@ -77,14 +77,14 @@ class Sampler:
             chains, positions, (doc_kernel, word_kernel)
         )
 
-    def step(self, state: State, seed: int) -> State:
+    def step(self, state: State, seed: int, with_nuts: bool = True) -> State:
         moves = tuple(kernel is not None for kernel in state.kernels)
         shared = self.priors, self.plan, self.pool
         chains, rows = _sweep(*shared, state.chains, state.positions, seed, moves)
         arrays: list[ByDocument] = [self.pool.arrays if self.pool else {}, {}]
         kernels, positions = list(state.kernels), list(state.positions)
         for side, prior in enumerate(self.priors):
-            if moves[side]:
+            if moves[side] and with_nuts:
                 moved = nuts.step(prior, arrays[side], rows[side], kernels[side], self.n_warmup)
                 kernels[side], positions[side] = moved
         return State(chains, (positions[0], positions[1]), (kernels[0], kernels[1]))
@@ -107,11 +107,11 @@ def draws_from(
     n_topics, values = guide.shape[1], []
     assignments = np.empty((n_chains, n_draws, corpus.n_tokens), np.min_scalar_type(n_topics))
     n_selected = np.empty((n_chains, n_draws, n_topics), np.float32)
-    seeds = np.random.default_rng(seed).integers(2**31, size=n_warmup + n_draws * thin)
-    for number, own_seed in enumerate(seeds.tolist()):
-        state = sampler.step(state, own_seed)
-        draw, between = divmod(number - n_warmup, thin)
-        if draw >= 0 and between == thin - 1:
+    seeds = np.random.default_rng(seed).integers(2**31, size=(n_warmup + n_draws, thin))
+    for draw, own_seeds in enumerate(seeds.tolist(), -n_warmup):
+        for number, own_seed in enumerate(own_seeds, 1):
+            state = sampler.step(state, own_seed, with_nuts=number == thin)
+        if draw >= 0:
             assignments[:, draw], n_selected[:, draw] = state.chains.assignments, state.chains.drawn
             if any(state.positions):
                 values.append(jax.device_get(_values(sampler.priors, state.positions)))

@@ -11,7 +11,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from dstm_jax.checks import check_choice
+from dstm_jax.checks import check_choice, is_auto
 from dstm_jax.corpus.corpus import Corpus, column_names
 from dstm_jax.corpus.covariates import column
 from dstm_jax.models.priors.learned import LearnedPrior, learned
@@ -23,6 +23,8 @@ from dstm_jax.models.tree import static
 FIRST_SCALE = 0.1  # of the variational Gaussians
 # Steps shrink with the root of their number from here on, so that their noise dies down.
 STEP_SIZE, FULL_STEPS = 0.1, 100
+# Few variables are tied by many tokens and need many steps; many have few tokens each.
+STEPS, FEW_STEPS, MANY_VARIABLES = 20, 4, 10_000
 # Three Gauss-Hermite points give the mean of a polynomial of degree 5.
 NODES, NODE_WEIGHTS = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6
 
@@ -34,13 +36,13 @@ class FunctionPrior(LearnedPrior):
     - `method`: "variational" fits a Gaussian to each unconstrained variable, and engines use the
       posterior means. "map" finds the mode, with exact zeros for Laplace sites; a learned scale
       may then collapse.
-    - `optimizer`, `steps`: as for any `LearnedPrior`.
+    - `optimizer`, `steps`: as for any `LearnedPrior`. "auto" is 20 steps, or 4 for a large prior.
     """
 
     function: Any = static(None)
     _: KW_ONLY
     method: Literal["variational", "map"] = static("variational")
-    steps: int = static(20)
+    steps: Any = static("auto")
     side: str = field(default="doc", repr=False, metadata={"static": True})
     traced: Traced | None = field(default=None, repr=False, metadata={"static": True})
     locations: Any = learned(None)  # by sample site, unconstrained
@@ -129,6 +131,12 @@ class FunctionPrior(LearnedPrior):
         return replace(self, drawn={name: values[name] for name in self._traced.shapes}, steps=0)
 
     @property
+    def n_steps(self) -> int:
+        if not is_auto(self.steps):
+            return int(self.steps)
+        return STEPS if optax.tree.size(self.locations) <= MANY_VARIABLES else FEW_STEPS
+
+    @property
     def has_optimum(self) -> bool:
         return self.log_scales is None
 
@@ -147,7 +155,7 @@ class FunctionPrior(LearnedPrior):
         if not callable(self.function):
             raise ValueError(f"function must take data and give a prior, not be {self.function!r}")
         check_choice("method", self.method, ("variational", "map"))
-        super().check(side, size)
+        LearnedPrior.check(replace(self, steps=1) if is_auto(self.steps) else self, side, size)
 
     def for_words(self, vocabulary: list[str]) -> Self:
         return replace(self, side="word")

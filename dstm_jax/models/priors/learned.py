@@ -109,6 +109,10 @@ class LearnedPrior(Prior):
         return dataclasses.replace(self, steps=0)
 
     @property
+    def n_steps(self) -> int:
+        return self.steps
+
+    @property
     def has_optimum(self) -> bool:
         """Whether its objective is free of noise, so that a `report` can judge where it ended."""
         return True
