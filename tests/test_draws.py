@@ -261,7 +261,7 @@ def test_a_loaded_model_samples_given_its_documents(tmp_path):
     model.save(path := tmp_path / "model.dstm")
     with pytest.raises(ValueError, match="needs docs="):
         dstm.load(path).sample()
-    found, expected = dstm.load(path).sample(20, 2, docs=FRUIT), model.sample(20, 2)
+    found, expected = dstm.load(path).sample(20, 2, docs=FRUIT), model.sample(20, 2, docs=FRUIT)
     assert np.array_equal(found.draws["doc_prior.smoothing"], expected.draws["doc_prior.smoothing"])
     assert (found.doc_topic(0)[..., model.labels_[0]] == 1).mean() > 0.5
     with pytest.raises(ValueError, match="raise thin"):
