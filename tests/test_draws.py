@@ -256,6 +256,41 @@ def test_chains_are_aligned_with_the_fit_and_their_sites_with_them():
     assert (smoothing[:, common] > 1.5 * smoothing[:, 1 - common]).all()
 
 
+def test_topics_that_the_hyperprior_tells_apart_keep_their_numbers():
+    def unequal(data):
+        return numpyro.sample("a", dist.Uniform(np.array([0.6, 0.1]), np.array([1.0, 0.5])))
+
+    model = dstm.TopicModel(2, unequal, dstm.DirichletPrior(0.3), random_state=0)
+    draws = model.fit([["a", "b", "a"], ["c", "d", "c"]] * 2).sample(200, 2).draws["doc_prior.a"]
+    assert draws[..., 0].min() >= 0.6
+
+
+def test_an_axis_of_levels_is_not_taken_for_one_of_topics():
+    def by_group(data):
+        masses = numpyro.sample("masses", dist.LogNormal(np.array([2.0, -2.0]), 0.3))
+        shares = numpyro.sample("shares", dist.LogNormal(0, 0.3).expand([2, 2]))
+        weights = masses[:, None] * shares
+        numpyro.deterministic("totals", weights.sum(1))
+        return weights[data.columns["group"]]
+
+    docs = [["a", "b", "a"], ["c", "d", "c"]] * 3
+    corpus = dstm.Corpus.from_tokens(docs, columns={"group": [*"xxxyyy"]})
+    model = dstm.TopicModel(2, by_group, dstm.DirichletPrior(0.3), random_state=0).fit(corpus)
+    posterior = model.sample(500, 2)
+    masses, shares, totals = (
+        posterior.draws[f"doc_prior.{name}"] for name in ("masses", "shares", "totals")
+    )
+    np.testing.assert_allclose(totals, masses * shares.sum(-1), rtol=1e-4)
+    chances = posterior.topic_word("a").mean((0, 1, 3))
+    assert chances[model.labels_[0]] > 4 * chances[1 - model.labels_[0]]
+
+
+def test_an_empty_document_follows_the_whole_mixture_whichever_are_asked_for():
+    model = dstm.MixtureOfUnigrams(2, random_state=0).fit([*FRUIT[:24], ""])
+    shares = model.sample(200, 2, n_warmup=10).doc_topic([23, 24]).mean((0, 1))
+    assert shares[1, model.labels_[0]] == pytest.approx(20 / 24, abs=0.08)
+
+
 def test_a_loaded_model_samples_given_its_documents(tmp_path):
     model = dstm.DualSparse(2, learn="doc_smoothing", random_state=0).fit(FRUIT)
     model.save(path := tmp_path / "model.dstm")

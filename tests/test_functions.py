@@ -1,7 +1,11 @@
 """A plain NumPyro function as a prior."""
 
+import copy
 import pickle
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,12 +13,14 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from examples import FRUIT, mixed, order_of
+from numpyro.contrib.control_flow import scan
 from own_priors import asymmetric, drifting, one_scale
 from sklearn.base import clone
 
 import dstm_jax as dstm
 from dstm_jax.models.priors.prior import arrays_of, prepared
 
+TESTS, SIGN = Path(__file__).parent, 1
 MONTHS = ["2024-01", "2024-02"]
 DATED = dstm.Corpus.from_texts(FRUIT, columns={"month": np.repeat(MONTHS, 20), "x": range(40)})
 
@@ -37,6 +43,8 @@ def by_level(data):
     [
         (["week 10", " week 2", "week 10"], ("week 2", "week 10"), [1, 0, 1]),
         ([12, 3, -1.5], ("-1.5", "3", "12"), [2, 1, 0]),
+        ([2, 2.0, "1.0"], ("1", "2"), [1, 1, 0]),
+        (["2024-02", "2023-12"], ("2023-12", "2024-01", "2024-02"), [2, 0]),
         (
             ["2024-01-31", "2024-11-02", "2024-02-01"],
             tuple(f"2024-{m:02}" for m in range(1, 12)),
@@ -55,6 +63,29 @@ def test_a_new_or_blank_level_gets_the_average_prior():
     with pytest.warns(UserWarning, match="1 documents have a level that the fit never saw.*'z'"):
         arrays = arrays_of(prior, with_column(["b", "z", None]))
     assert prior.given(arrays).concentration()[:, 0].tolist() == [2, 1.25, 1.25]
+
+
+def test_the_average_prior_is_over_pairs_of_levels_that_occur():
+    def crossed(data):
+        return 1.0 + 9 * (data.columns["c"] == data.columns["d"])[:, None]
+
+    prior = ready(crossed, with_column([*"xyxy"]).with_columns({"d": [*"qpqp"]}))
+    blank = with_column([None]).with_columns({"d": ["p"]})
+    assert prior.given(arrays_of(prior, blank)).concentration()[0, 0] == 1
+
+
+def test_new_dates_are_read_as_those_of_the_fit():
+    prior = ready(by_level, with_column(["25/03/2024", "03/04/2024"]))
+    for day in "03/04/2024", "2024-04-03":
+        assert prior.levels["c"][arrays_of(prior, with_column([day]))["c"][0]] == "2024-04-03"
+
+
+def test_whole_numbers_may_be_read_before_their_levels():
+    def codes_first(data):
+        codes = data.columns["c"]
+        return (1.0 + jnp.arange(len(data.levels["c"])))[codes, None]
+
+    assert ready(codes_first, with_column([7, 3])).concentration()[:, 0].tolist() == [2, 1]
 
 
 def test_numbers_and_vectors_come_as_floats():
@@ -77,9 +108,34 @@ def centred(data):
     return jnp.exp((x - x.mean())[:, None] * numpyro.sample("slope", dist.Normal(0, 0.1)))
 
 
+def standardised(data):
+    x = data.columns["x"]
+    return jnp.exp((x - x.mean())[:, None] / x.std())
+
+
+def scanned(data):
+    def step(last, _):
+        return numpyro.sample("walk", dist.Normal(last)), None
+
+    return jnp.exp(scan(step, 0.0, None, length=3)[0])
+
+
+def sloped(data):
+    slopes = numpyro.sample("slopes", dist.Normal().expand([data.n_topics]).to_event(1))
+    return 0.1 * jnp.exp(SIGN * data.columns["x"][:, None] * slopes)
+
+
+def test_centring_a_rare_flag_is_refused():
+    flags = with_column([0] * 200).with_columns({"x": np.eye(200)[7]})
+    with pytest.raises(ValueError, match="its own columns alone"):
+        ready(centred, flags)
+
+
 @pytest.mark.parametrize(
     ("function", "side", "message"),
     [
+        (standardised, "doc", "its own columns alone"),
+        (scanned, "doc", "'walk' is inside NumPyro's scan"),
         (discrete, "doc", "'on' is discrete.*subclass of dstm.Prior"),
         (by_document, "doc", "'own' has a value for each document"),
         (centred, "doc", "its own columns alone"),
@@ -115,6 +171,30 @@ def test_values_are_means_and_not_medians():
     assert wide.values["scale"] == pytest.approx(np.exp(0.5), rel=0.01)
 
 
+def test_a_deterministic_site_is_averaged_too():
+    def squared(data):
+        return 1 + numpyro.deterministic("square", numpyro.sample("x", dist.Normal()) ** 2)
+
+    wide = replace(ready(squared), log_scales={"x": np.float32(0)})
+    assert wide.values["square"] == pytest.approx(1, abs=0.3)
+
+
+@pytest.mark.slow
+def test_a_function_that_has_changed_changes_no_copy_of_the_model(monkeypatch, tmp_path):
+    corpus = DATED.with_columns({"x": np.repeat([1.0, -1.0], 20)})
+    model = dstm.TopicModel(2, sloped, random_state=0).fit(corpus)
+    shares, pickled = model.transform(corpus), pickle.dumps(model)
+    model.save(path := tmp_path / "model.dstm")
+    code = "import pickle, sys; pickle.load(sys.stdin.buffer)"
+    subprocess.run([sys.executable, "-c", code], input=pickled, cwd=TESTS, check=True)
+
+    monkeypatch.setitem(globals(), "SIGN", -1)
+    assert np.array_equal(copy.deepcopy(model).transform(corpus), shares)
+    for reopen in lambda: pickle.loads(pickled), lambda: dstm.load(path, doc_prior=sloped):
+        with pytest.raises(ValueError, match="does not compute what"):
+            reopen()
+
+
 @pytest.fixture(scope="module")
 def fitted():
     return dstm.TopicModel(2, drifting, random_state=0).fit(DATED)
@@ -147,6 +227,16 @@ def test_a_fitted_models_program_and_posterior_use_what_it_learned(fitted):
     expected = learned / learned.sum(1, keepdims=True)
     np.testing.assert_allclose(dstm.exact_posterior(fitted, toy, flat).assignments, expected, 1e-4)
     assert abs(expected[0, 0] - expected[1, 0]) > 0.6
+
+
+@pytest.mark.slow
+def test_a_held_prior_stays_held_in_a_file(fitted, tmp_path):
+    dstm.TopicModel(2, fitted.doc_prior_.held()).fit(DATED).save(path := tmp_path / "model.dstm")
+    loaded, swapped = dstm.load(path, doc_prior=drifting), DATED.select(np.arange(40)[::-1])
+    swapped = swapped.with_columns({"month": DATED.columns["month"]})
+    for learn in loaded.partial_fit, loaded.fit:
+        steps = learn(swapped).doc_prior_.values["steps"]
+        assert np.array_equal(steps, fitted.doc_prior_.values["steps"])
 
 
 class Scaled(dstm.LearnedPrior):
@@ -243,6 +333,32 @@ def test_what_is_added_to_focused_words_joins_their_weak_prior(engine, tmp_path)
     model.fit(FRUIT).save(path := tmp_path / "model.dstm")
     assert sorted(dstm.load(path).focused_terms()[0]) == ["bolt", "gear", "nut"]
     assert dstm.load(path).word_prior == prior
+
+
+@pytest.mark.slow
+def test_a_word_prior_that_is_loaded_without_its_function_loses_nothing(tmp_path):
+    prior, path = dstm.FocusedPrior() + one_scale, tmp_path / "model.dstm"
+    model = dstm.TopicModel(2, dstm.SpikeSlabPrior(), prior, random_state=0).fit(FRUIT)
+    model.save(path)
+    bare = dstm.load(path)
+    assert bare.focused_terms() == model.focused_terms()
+    assert np.array_equal(bare.topic_sparsity_, model.topic_sparsity_)
+    for needs_function in lambda: bare.sample(docs=FRUIT), lambda: dstm.log_evidence(bare, FRUIT):
+        with pytest.raises(ValueError, match="word_prior="):
+            needs_function()
+    bare.save(path)
+    assert dstm.load(path, word_prior=prior).word_prior_.values == model.word_prior_.values
+
+
+class Quartered(dstm.DirichletPrior):
+    def learn(self, counts, occupied):
+        return replace(self, smoothing=jnp.float32(0.25))
+
+
+@pytest.mark.slow
+def test_a_term_learns_in_closed_form_as_it_would_alone():
+    model = dstm.TopicModel(2, word_prior=Quartered(1.0) + dstm.DirichletPrior(0.01)).fit(FRUIT)
+    assert model.word_prior_.concentration() == pytest.approx(0.26)
 
 
 def test_only_word_priors_add():

@@ -78,9 +78,18 @@ def test_covariates_are_needed_again_for_new_texts(capsys):
     effects = model.doc_prior_.effects
     assert list(effects) == ["TEAM=farm", "TEAM=shop", "floor=1", "floor=2"]
     assert effects["TEAM=farm"].argmax() == model.labels_[0]
+    assert isinstance(model.doc_prior_.selection, dstm.SpikeSlabPrior)
     Path("bare.csv").write_text("text\nplum pear\n")
     assert main(["apply", "out/model.dstm", "bare.csv", "--out", "bare"]) == 2
     assert "no column 'TEAM'" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_setting_is_learned_and_saved():
+    model = fit_and_apply("--learn doc-selection")
+    assert model.learn == ("doc_selection",)
+    a, b = model.doc_prior_.effective().selection
+    assert a < b / 2  # every text has one topic, and the setting begins at (1, 1)
 
 
 @pytest.mark.slow
@@ -127,6 +136,8 @@ def test_baselines_and_engines(flags, settings):
         ("--word-vectors glove.txt --paper-settings", "--paper-settings"),
         ("--paper-settings", "--paper-settings"),
         ("--covariate age", "no column 'age'"),
+        ("--learn colour", "colour"),
+        ("--learn doc-smoothing --covariate team", "--learn does not apply"),
         ("--covariate team --prior-setting columns=3", "columns"),
         ("--covariate team --prior-setting features=3", "'features'"),
         ("--document-vectors few.npy", "3 rows"),

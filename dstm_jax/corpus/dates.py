@@ -20,6 +20,7 @@ DAY_FORMATS = [
     *(f"{day} {year}" for year in ("%Y", "%y") for day in ("%d %m", "%m %d", "%d %b", "%b %d")),
     *("%d %B %Y", "%B %d %Y"),
 ]
+MONTH = re.compile(r"(19|20)\d\d-(0[1-9]|1[0-2])")
 PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
 
 
@@ -40,18 +41,28 @@ def holds_dates(cells: list[str]) -> bool:
     if sum(map(bool, map(DAY.match, sample))) <= 0.9 * len(sample):
         return False
     codes, readings = _readings(sample)
-    return bool(readings[0].notna()[codes].mean() > 0.9)
+    return bool(next(iter(readings.values())).notna()[codes].mean() > 0.9)
 
 
-def _readings(cells: list[str]) -> tuple[Int[np.ndarray, " cells"], list["pd.DatetimeIndex"]]:
+def _readings(cells: list[str]) -> tuple[Int[np.ndarray, " cells"], dict[str, "pd.DatetimeIndex"]]:
     """Each cell's number among the distinct days, and those days in each format that fits best."""
     import pandas as pd
 
     found = (" ".join(day.groups()) if (day := DAY.match(cell)) else "" for cell in cells)
     codes, days = numbered(found)
-    readings = [pd.to_datetime(days, format=form, errors="coerce") for form in DAY_FORMATS]
-    most = max(reading.notna().sum() for reading in readings)
-    return codes, [reading for reading in readings if reading.notna().sum() == most]
+    readings = {form: pd.to_datetime(days, format=form, errors="coerce") for form in DAY_FORMATS}
+    most = max(reading.notna().sum() for reading in readings.values())
+    return codes, {form: days for form, days in readings.items() if days.notna().sum() == most}
+
+
+def day_format(cells: list[str]) -> str:
+    return next(iter(_readings(cells)[1]))
+
+
+def every_month(months: list[str]) -> list[str]:
+    """From the first to the last of these, which are written as 2024-01."""
+    first, last = np.datetime64(min(months)), np.datetime64(max(months))
+    return np.arange(first, last + 1).astype(str).tolist()
 
 
 def by_period(cells: list[str], name: str) -> tuple[str, Int[np.ndarray, " documents"], list[str]]:
@@ -69,9 +80,9 @@ def by_period(cells: list[str], name: str) -> tuple[str, Int[np.ndarray, " docum
     return period, every.get_indexer(periods)[codes], _names(every)
 
 
-def period_names(cells: list[str], name: str, period: str) -> list[str]:
-    """Each cell's period, named as `by_period` names it."""
-    codes, days = _days(cells, name)
+def period_names(cells: list[str], name: str, period: str, form: str) -> list[str]:
+    """Each cell's period, named as `by_period` names it. The `day_format` settles any doubt."""
+    codes, days = _days(cells, name, form)
     return np.array(_names(days.to_period(PERIODS[period])), object)[codes].tolist()
 
 
@@ -79,8 +90,11 @@ def _names(periods: "pd.PeriodIndex") -> list[str]:
     return [str(period).partition("/")[0] for period in periods]
 
 
-def _days(cells: list[str], name: str) -> tuple[Int[np.ndarray, " cells"], "pd.DatetimeIndex"]:
-    codes, (days, *others) = _readings(cells)
+def _days(
+    cells: list[str], name: str, form: str = ""
+) -> tuple[Int[np.ndarray, " cells"], "pd.DatetimeIndex"]:
+    codes, readings = _readings(cells)
+    days, *others = [readings[form]] if form in readings else readings.values()
     if not all(map(days.equals, others)):
         raise UnclearDates(
             f"Dates such as {next(filter(None, cells))[:20]!r} in the column {name!r} may have "

@@ -13,9 +13,18 @@ from dstm_jax.corpus.covariates import (
     texts_of,
     vectors_of,
 )
-from dstm_jax.corpus.dates import by_period, holds_dates, numbered, period_names
+from dstm_jax.corpus.dates import (
+    MONTH,
+    by_period,
+    day_format,
+    every_month,
+    holds_dates,
+    numbered,
+    period_names,
+)
 
 N_TYPICAL = 64
+WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0$")  # one blank turns pandas' integers into these
 
 
 class Column(NamedTuple):
@@ -23,8 +32,9 @@ class Column(NamedTuple):
 
     kind: str  # "number", "vector", "category", or a period such as "month"
     levels: tuple[str, ...]
-    # Stand-ins for a value that is missing: the mean, or codes in proportion to their documents.
+    # Stand-ins for a value that is missing: the mean, or the codes of typical documents.
     typical: np.ndarray
+    day_format: str = ""
 
     @classmethod
     def of(cls, name: str, cells: list[Any], categorical: bool) -> Self:
@@ -35,14 +45,14 @@ class Column(NamedTuple):
             raise ValueError(f"the column {name!r} is empty")
         if holds_numbers(texts) and not categorical:
             return cls("number", (), np.nanmean(numbers_of(name, texts), 0).astype(np.float32))
+        first = np.zeros(1, np.int32)
         if holds_dates(texts):
             kind, _, levels = by_period(texts, name)
-        else:
-            kind, levels = "category", sorted(set(texts) - {""}, key=_in_natural_order)
-        codes = cls(kind, tuple(levels), np.zeros(0))._codes(name, texts)
-        known = np.sort(codes[codes >= 0])
-        places = (np.arange(N_TYPICAL) + 0.5) * len(known) / N_TYPICAL
-        return cls(kind, tuple(levels), known[places.astype(int)])
+            return cls(kind, tuple(levels), first, day_format(texts))
+        levels = sorted(set(map(_level, set(texts))) - {""}, key=_in_natural_order)
+        if all(map(MONTH.fullmatch, levels)):
+            levels = every_month(levels)
+        return cls("category", tuple(levels), first)
 
     def read(self, name: str, cells: list[Any]) -> np.ndarray:
         """A blank number is the mean. A blank level, or one that is new, has the code -1."""
@@ -68,11 +78,29 @@ class Column(NamedTuple):
 
     def _codes(self, name: str, texts: list[str]) -> np.ndarray:
         places, distinct = numbered(texts)
-        found = distinct.tolist()
-        if self.kind != "category":
-            found = period_names(found, name, self.kind)
+        if self.kind == "category":
+            found = list(map(_level, distinct))
+        else:
+            found = period_names(distinct.tolist(), name, self.kind, self.day_format)
         index = {level: code for code, level in enumerate(self.levels)}
         return np.array([index.get(level, -1) for level in found], np.int32)[places]
+
+
+def with_typical(columns: dict[str, Column], values: dict[str, np.ndarray]) -> dict[str, Column]:
+    """Each combination of levels is typical in proportion to its documents in `values`."""
+    if not (coded := [name for name, column in columns.items() if column.levels]):
+        return columns
+    codes = np.stack([values[name] for name in coded])
+    if not (known := codes[:, (codes >= 0).all(0)]).size:
+        raise ValueError(f"no document has a value in each of the columns {coded}")
+    places = (np.arange(N_TYPICAL) + 0.5) * known.shape[1] / N_TYPICAL
+    chosen = known[:, np.lexsort(known)[places.astype(int)]]
+    pairs = zip(coded, chosen, strict=True)
+    return columns | {name: columns[name]._replace(typical=row) for name, row in pairs}
+
+
+def _level(text: str) -> str:
+    return WHOLE_FLOAT.sub(r"\1", text)
 
 
 def _in_natural_order(level: str) -> tuple[float, list[str | int]]:

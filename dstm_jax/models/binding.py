@@ -10,12 +10,12 @@ import numpy as np
 
 from dstm_jax.corpus.corpus import Corpus, column_names
 from dstm_jax.corpus.covariates import column
-from dstm_jax.corpus.levels import Column
+from dstm_jax.corpus.levels import Column, with_typical
 from dstm_jax.models.priors.prior import Prior
 from dstm_jax.models.sites import Start, run_at, start_of
 from dstm_jax.models.traced import Columns, Function, Traced
 
-N_TRIED = 13  # documents
+N_TRIED = 11  # documents
 
 
 class _OnDemand(Mapping[str, Any]):
@@ -44,14 +44,16 @@ def bound(
     frequencies = corpus.counts.sum(0).astype(np.float32)
     traced = Traced(function, side, n_topics, vocabulary, frequencies, {}, {})
     with jax.enable_x64(False):
-        traced = replace(traced, columns=_columns_read(traced, corpus, proximal))
+        columns = _columns_read(traced, corpus, proximal)
+        values = {name: coding.read(name, column(corpus, name)) for name, coding in columns.items()}
+        traced = replace(traced, columns=with_typical(columns, values))
         start = start_of(lambda: traced.story(traced.typical(1)), proximal)
         point = start.locations | start.points
         shapes = {name: np.shape(value) for name, value in point.items()}
         traced = replace(traced, shapes=shapes, lassos=start.lassos)
-        _check_result(traced, point)
         if traced.columns:
-            _check_documents_apart(traced, corpus, point)
+            _check_documents_apart(traced, _varied(traced, values), point)
+        _check_result(traced, point)
     return traced, jax.device_get(start)
 
 
@@ -73,7 +75,11 @@ def _columns_read(traced: Traced, corpus: Corpus, proximal: bool) -> dict[str, C
 
     columns = _OnDemand(corpus.columns, cells)
     levels = _OnDemand(corpus.columns, lambda name: coding(name, True).levels)
-    start_of(lambda: traced.function(traced.data(columns, levels)), proximal)
+    story = partial(traced.function, traced.data(columns, levels))
+    try:
+        start_of(story, proximal)
+    except TypeError:  # it may have read a column as floats, and then asked for its levels
+        start_of(story, proximal)
     return found
 
 
@@ -103,14 +109,19 @@ def _check_result(traced: Traced, point: dict[str, Any]) -> None:
         jax.eval_shape(type(prior).smooth, prior, *np.zeros((2, 1, size), np.float32))
 
 
-def _check_documents_apart(traced: Traced, corpus: Corpus, point: dict[str, Any]) -> None:
+def _varied(traced: Traced, values: Columns) -> Columns:
+    """A few documents, among them those with each column's least and greatest value."""
+    tables = [table.reshape(len(table), -1) for table in values.values()]
+    ends = [end // t.shape[1] for t in tables for end in (t.argmin(), t.argmax())]
+    rows = np.r_[ends, np.linspace(0, len(tables[0]) - 1, N_TRIED).astype(int)]
+    return {
+        name: np.maximum(table[rows], 0) if name in traced.levels else table[rows]
+        for name, table in values.items()
+    }
+
+
+def _check_documents_apart(traced: Traced, columns: Columns, point: dict[str, Any]) -> None:
     """Engines run the function on one document at a time."""
-    rows = np.linspace(0, max(len(corpus) - 1, 0), N_TRIED).astype(int)
-    columns = {}
-    for name, coding in traced.columns.items():
-        cells = column(corpus, name)
-        read = coding.read(name, [cells[row] for row in rows])
-        columns[name] = np.maximum(read, 0) if coding.levels else read
     for name, value in start_of(lambda: traced.story(columns), False).locations.items():
         if np.shape(value) != traced.shapes.get(name):
             raise ValueError(

@@ -88,6 +88,11 @@ def with_extra_arguments(optimizer: Any) -> optax.GradientTransformationExtraArg
     )
 
 
+def as_value_fn(loss: Callable[[PyTree], Array]) -> Callable[..., Array]:
+    """Optax's line searches refuse any extra argument that their `value_fn` does not name."""
+    return lambda params, penalty=None, curvature=None: loss(params)
+
+
 def applies_penalty(optimizer: optax.GradientTransformationExtraArgs) -> bool:
     """Whether a step reads the penalty, however the solver is chained or wrapped."""
     return str(trial_update(optimizer, Lasso(1.0))) != str(trial_update(optimizer, Lasso(2.0)))
@@ -97,7 +102,7 @@ def trial_update(optimizer: optax.GradientTransformationExtraArgs, penalty: Lass
     """The trace of a first step on a small problem."""
 
     def step(x: Array) -> Any:
-        extras = {"value": x.sum(), "grad": x, "value_fn": jnp.sum, "curvature": x}
+        extras = {"value": x.sum(), "grad": x, "value_fn": as_value_fn(jnp.sum), "curvature": x}
         return optimizer.update(x, optimizer.init(x), x, penalty=penalty, **extras)[0]
 
     return jax.make_jaxpr(step)(np.zeros(2, np.float32))

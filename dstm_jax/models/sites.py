@@ -1,6 +1,6 @@
 """What the trace of a NumPyro function says of its continuous latent variables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -52,6 +52,11 @@ def start_of(story: Story, proximal: bool) -> Start:
                 "Return a SpikeSlabPrior, or write a subclass of dstm.Prior with declare, "
                 "summarise and pseudo_counts"
             )
+        if isinstance(site["kwargs"]["rng_key"], jax.core.Tracer):
+            raise ValueError(
+                f"the site {name!r} is inside NumPyro's scan or cond. Draw all its values in one "
+                "site, and then combine them with cumsum or jax.lax.scan"
+            )
         lasso = proximal and isinstance(unwrapped(site["fn"]), dist.Laplace)
         transform = _transform(site, lasso)
         middle = np.nan_to_num(transform.inv(_middle(site)), posinf=0, neginf=0)
@@ -84,20 +89,16 @@ def run_at(story: Story, point: Point, lassos: tuple[str, ...]) -> Run:
         handlers.substitute(substitute_fn=constrained),
     ):
         result = story()
-    for name, site in trace.items():
-        if site["type"] == "sample" and name not in lassos:
-            scale = 1 if site["scale"] is None else site["scale"]
-            log_density += (scale * site["fn"].log_prob(site["value"])).sum()
+    log_density += _log_density(site for name, site in trace.items() if name not in lassos)
     return Run({name: trace[name]["value"] for name in point}, -log_density, result)
 
 
-def run_with(story: Story, values: dict[str, Array]) -> tuple[dict[str, Array], Any]:
-    """The deterministic sites and the story's result, when the other sites have these values."""
+def run_with(story: Story, values: dict[str, Array]) -> Run:
+    """Run the story at these values of its sites. The run's own are of the deterministic ones."""
     with handlers.block(), handlers.trace() as trace, handlers.substitute(data=values):
         result = story()
-    return {
-        n: site["value"] for n, site in trace.items() if site["type"] == "deterministic"
-    }, result
+    derived = {n: site["value"] for n, site in trace.items() if site["type"] == "deterministic"}
+    return Run(derived, -_log_density(trace.values()), result)
 
 
 def drawn_point(story: Story, lassos: tuple[str, ...], key: Array) -> Point:
@@ -114,6 +115,15 @@ def continuous_sites(story: Story) -> dict[str, tuple[int, ...]]:
     sites = handlers.trace(handlers.seed(story, 0)).get_trace()
     latent = {name: site for name, site in sites.items() if _is_latent(site)}
     return {n: jnp.shape(s["value"]) for n, s in latent.items() if not s["fn"].support.is_discrete}
+
+
+def _log_density(sites: Iterable[dict[str, Any]]) -> Float[Array, ""]:
+    total = jnp.zeros(())
+    for site in sites:
+        if site["type"] == "sample":
+            scale = 1 if site["scale"] is None else site["scale"]
+            total += (scale * site["fn"].log_prob(site["value"])).sum()
+    return total
 
 
 def _is_latent(site: dict[str, Any]) -> bool:

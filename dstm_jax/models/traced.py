@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -90,19 +90,23 @@ class Traced:
 
     def prior(self, values: dict[str, Array], columns: Columns) -> Prior:
         """What the function returns under these values, for these documents."""
-        prior = self._programs[1](values, self.typical(1))[1]
+        prior = self._programs[1](values, self.typical(1)).result
         if not (self.columns and prior.own_rows):
             return prior
 
         def alone(row: Columns) -> dict[str, Array]:
-            found = self._programs[1](values, jax.tree.map(lambda cell: cell[None], row))[1]
+            found = self._programs[1](values, jax.tree.map(lambda cell: cell[None], row)).result
             return {name: table[0] for name, table in found.own_rows.items()}
 
         return self.over_documents(lambda rows: prior.given(jax.vmap(alone)(rows)), columns)
 
     def derived(self, values: dict[str, Array]) -> dict[str, Array]:
         """The deterministic sites, given the others."""
-        return self._programs[1](values, self.typical(1))[0]
+        return self._programs[1](values, self.typical(1)).values
+
+    def penalty(self, values: dict[str, Array]) -> Array:
+        """Minus the log density of the sites' values."""
+        return self._programs[1](values, self.typical(1)).penalty
 
     def over_documents(self, run: Callable[[Columns], Prior], columns: Columns) -> Prior:
         """A document with an unknown level gets the mean of what typical documents get."""
@@ -177,8 +181,17 @@ class Traced:
     def __repr__(self) -> str:
         return f"Traced({self.fingerprint[:16]})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_programs", "fingerprint")}
+    def __deepcopy__(self, memo: object) -> "Traced":
+        return self
+
+    def __getstate__(self) -> tuple[dict[str, Any], str]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}, self.fingerprint
+
+    def __setstate__(self, state: tuple[dict[str, Any], str]) -> None:
+        """A pickle holds only the function's name, so it is traced again."""
+        vars(self).update(state[0])
+        if self.fingerprint != state[1]:
+            raise ValueError("the prior's function does not compute what it did when it was fitted")
 
 
 def _constants(closed: Any) -> Iterator[Any]:

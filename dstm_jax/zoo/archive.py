@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from numbers import Real
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import jax
 import numpy as np
@@ -37,7 +37,7 @@ from dstm_jax.models.priors.sums import SumPrior
 from dstm_jax.models.priors.topic_rates import TopicRatesPrior
 from dstm_jax.models.priors.word_features import WordFeaturesPrior
 from dstm_jax.zoo import saved_functions
-from dstm_jax.zoo.fitted import Fitted
+from dstm_jax.zoo.fitted import Fitted, Unopened
 
 FORMAT_VERSION = 5
 BUILT_IN = (
@@ -68,6 +68,8 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
     if isinstance(setting := settings.get("word_prior"), Prior):
         parts = list(map(_without_sources, setting.parts, fit.word_prior.parts))
         settings = settings | {"word_prior": setting.with_parts(parts)}
+    if fitted.unopened:
+        settings = settings | {"word_prior": fitted.unopened.setting}
 
     def encode(value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -88,7 +90,7 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
         if isinstance(value, Prior):
             return _signature(value)
         if callable(value):
-            return saved_functions.described(FunctionPrior(value))
+            return saved_functions.named(value)
         raise TypeError(f"cannot save a setting of type {type(value).__name__}")
 
     description = {
@@ -97,7 +99,7 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
         "settings": settings,
         "doc_prior": fit.doc_prior,
         "doc_values": _found_by_fit(fit.doc_prior, settings.get("doc_prior")),
-        "word_prior": fit.word_prior,
+        "word_prior": fitted.unopened.prior if fitted.unopened else fit.word_prior,
         "vocabulary": fitted.vocabulary,
         "tokenizer": tokenizer and tokenizer.describe(),
         "topic_names": fit.topic_names,
@@ -193,17 +195,19 @@ def _parse(arrays: Arrays, code: Code) -> tuple[str, dict[str, Any], Fitted]:
 
     settings = _with_tuples(saved["settings"])
     sizes_known = len(sizes), column_names(saved["vocabulary"], n_words)
+    unopened = None
     if code.word_prior is not None:
         saved["word_prior"] = _word_prior(saved["word_prior"], code.word_prior, *sizes_known)
-        settings["word_prior"] = code.word_prior
+        settings["word_prior"] = _setting(settings, "word", code.word_prior, *sizes_known)
     elif not all(isinstance(part, Prior) for part in _parts(saved["word_prior"])):
-        # Its pseudo-counts are all that a fitted model needs of a word prior.
-        stand_in = DirichletPrior(np.maximum(weights - counts, 1e-12))
+        if any(map(_is_function, _parts(saved["word_prior"]))):
+            unopened = Unopened(saved["word_prior"], settings["word_prior"])
+        stand_in = _stand_in(saved["word_prior"], weights - counts)
         saved["word_prior"] = settings["word_prior"] = stand_in
         saved["takes_new_words"] = False
     if isinstance(saved["doc_prior"], dict):
         saved["doc_prior"] = _doc_prior(saved, code.doc_prior, *sizes_known)
-        settings["doc_prior"] = code.doc_prior
+        settings["doc_prior"] = _setting(settings, "doc", code.doc_prior, *sizes_known)
     elif code.doc_prior is not None:
         raise Unloadable("the model's document prior is in its file: leave doc_prior out")
 
@@ -218,14 +222,32 @@ def _parse(arrays: Arrays, code: Code) -> tuple[str, dict[str, Any], Fitted]:
         fit, saved["vocabulary"], tokenizer, saved["text_column"], saved["seed"], results
     )
     fitted.takes_new_words = saved.get("takes_new_words", False)
-    fitted.n_themes = saved.get("n_themes")
+    fitted.n_themes, fitted.unopened = saved.get("n_themes"), unopened
     return saved["model"], settings, fitted
+
+
+def _stand_in(saved: Any, pseudo_counts: np.ndarray) -> Prior:
+    """A word prior without its code: what its functions gave, or else its pseudo-counts."""
+    parts = [part["plain"] if _is_function(part) else part for part in _parts(saved)]
+    if not all(isinstance(part, Prior) for part in parts):
+        return DirichletPrior(np.maximum(pseudo_counts, 1e-12))
+    return saved.with_parts(parts) if isinstance(saved, Prior) else parts[0]
+
+
+def _setting(
+    settings: dict[str, Any], side: str, given: Any, n_topics: int, vocabulary: list[str]
+) -> Any:
+    """A bare function gets back the `FunctionPrior` that it was wrapped in."""
+    saved = settings.get(f"{side}_prior")
+    if _is_function(saved) and "method" in saved:
+        return _function(saved, side, given, n_topics, vocabulary)
+    return given
 
 
 def _doc_prior(saved: dict[str, Any], given: Any, n_topics: int, vocabulary: list[str]) -> Prior:
     fitted = saved["doc_prior"]
-    if "$function" in fitted:
-        return _function(fitted, given, n_topics, vocabulary)
+    if _is_function(fitted):
+        return _function(fitted, "doc", given, n_topics, vocabulary)
     if not isinstance(given, Prior) or _signature(given) not in (
         fitted,
         saved["settings"].get("doc_prior"),
@@ -241,18 +263,24 @@ def _word_prior(saved: Any, given: Any, n_topics: int, vocabulary: list[str]) ->
     """The saved prior, with the code of its functions from the `given` one."""
     parts, given = list(_parts(saved)), as_prior(given, "word")
     unsaved = [part for part in parts if isinstance(part, dict)]
-    if not unsaved or any("$function" not in part for part in unsaved):
+    if not unsaved or not all(map(_is_function, unsaved)):
         raise Unloadable("word_prior is for a prior that is a function: leave it out")
     if len(parts) != len(given.parts):
         raise Unloadable(f"the model's word prior adds up {len(parts)} priors; pass the same sum")
     for place, (part, own) in enumerate(zip(parts, given.parts, strict=True)):
         if isinstance(part, dict):
-            parts[place] = _function(part, own, n_topics, vocabulary)
+            parts[place] = _function(part, "word", own, n_topics, vocabulary)
     return given.with_parts(parts)
 
 
-def _function(saved: dict[str, Any], given: Any, n_topics: int, vocabulary: list[str]) -> Prior:
-    side, name = saved["side"], saved["$function"]
+def _is_function(saved: Any) -> TypeGuard[dict[str, Any]]:
+    return isinstance(saved, dict) and "$function" in saved
+
+
+def _function(
+    saved: dict[str, Any], side: str, given: Any, n_topics: int, vocabulary: list[str]
+) -> Prior:
+    name = saved["$function"]
     if given is None:
         raise Unloadable(
             f"the model has your own prior: load it in Python, with {side}_prior={name}"

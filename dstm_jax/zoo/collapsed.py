@@ -106,6 +106,7 @@ class CollapsedEstimator(Estimator):
         """
         from dstm_jax.zoo.sampling import sample_fitted
 
+        self._check_hyperpriors()
         return sample_fitted(self, docs, n_chains, n_draws, n_warmup, thin)
 
     @property
@@ -127,6 +128,12 @@ class CollapsedEstimator(Estimator):
         if not self.__sklearn_is_fitted__():
             return False
         return self.word_prior_.learns or self.priors()[1].has_hyperprior
+
+    def _check_hyperpriors(self) -> None:
+        if self.__sklearn_is_fitted__() and self._fitted.unopened:
+            raise ValueError(
+                "this needs the word prior's function; load the model with word_prior="
+            )
 
     def _program(self, corpus: Corpus, learned: bool) -> "Program":
         from dstm_jax.models.program import Program

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from dstm_jax.checks import check_whole, require
+from dstm_jax.checks import check_choice, check_whole, require
 from dstm_jax.corpus.corpus import Corpus, column_names
 from dstm_jax.inference.gibbs.diagnostics import mixing
 from dstm_jax.inference.posterior.rows import draw_shares, draw_words
@@ -59,8 +59,10 @@ class Posterior:
         """The low and the high ends of central intervals, for a name in `draws` or an array."""
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, not {level!r}")
-        array = self.draws[draws] if isinstance(draws, str) else draws
-        return np.quantile(array, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1))
+        if isinstance(draws, str):
+            check_choice("the name", draws, tuple(self.draws))
+            draws = self.draws[draws]
+        return np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1))
 
     def doc_topic(self, documents: Any = None) -> Float[np.ndarray, "chains draws some topics"]:
         """The topic shares of these documents, by number; by default, of all."""
@@ -128,10 +130,13 @@ class Posterior:
         owners = np.repeat(np.arange(len(rows)), lengths[rows])
         tokens = (lengths.cumsum()[rows] - lengths[rows].cumsum())[owners] + np.arange(len(owners))
         arrays = {name: array[rows] for name, array in self._arrays.items()}
+        lasts = lengths.cumsum()[lengths > 0] - 1
         for draw in draws:
-            counts = _counted(owners, self._draws.assignments[draw][tokens], len(rows), n_topics)
-            given = self._priors[0], self._values(0, draw), arrays, counts, self._seed_of(0, draw)
-            yield np.asarray(in_float32(draw_shares)(*given))
+            topics = self._draws.assignments[draw]
+            counts = _counted(owners, topics[tokens], len(rows), n_topics)
+            sizes = np.bincount(topics[lasts], minlength=n_topics).astype(np.float32)
+            given = self._priors[0], self._values(0, draw), arrays, counts, sizes
+            yield np.asarray(in_float32(draw_shares)(*given, self._seed_of(0, draw)))
 
     def _words(self, columns: Int[np.ndarray, " some"], draws: list[Index]) -> Iterator[np.ndarray]:
         (assignments, _, n_selected), tokens = self._draws, self.corpus.tokens

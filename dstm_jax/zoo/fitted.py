@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -26,6 +26,13 @@ class Inferrer(Protocol):
     ) -> dict[str, np.ndarray]: ...
 
 
+class Unopened(NamedTuple):
+    """A word prior that was loaded without its function, as the file described it."""
+
+    prior: Any
+    setting: Any
+
+
 @dataclass
 class Fitted:
     fit: Fit
@@ -40,6 +47,7 @@ class Fitted:
     takes_new_words: bool = False  # in `partial_fit`; pruned words must not come back
     n_themes: int | None = None  # if it was given
     arrays: ByDocument = field(default_factory=dict)  # what the document prior read in the corpus
+    unopened: Unopened | None = None
 
     @classmethod
     def of(cls, fit: Fit, corpus: Corpus, seed: int, ordered: bool = False) -> Self:

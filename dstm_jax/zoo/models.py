@@ -4,11 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import jax
-
 from dstm_jax.checks import check_choice, is_auto
 from dstm_jax.inference.runtime.job import Fit, Job
-from dstm_jax.inference.runtime.priors import on_host
+from dstm_jax.inference.runtime.priors import plain_form
 from dstm_jax.models.priors.dirichlet import DirichletPrior
 from dstm_jax.models.priors.focused import FocusedPrior
 from dstm_jax.models.priors.one_topic import OneTopicPrior
@@ -76,7 +74,9 @@ class DualSparse(SelectingEstimator):
     def _infer(self, job: Job, doc_prior: Prior, word_prior: Prior) -> Fit:
         """The fitted priors are plain ones, at the learned settings."""
         fit = super()._infer(job, doc_prior, word_prior)
-        return fit._replace(doc_prior=_plain(fit.doc_prior), word_prior=_plain(fit.word_prior))
+        return fit._replace(
+            doc_prior=plain_form(fit.doc_prior), word_prior=plain_form(fit.word_prior)
+        )
 
     def _given_priors(self) -> tuple[Prior, Prior]:
         check_choice("rule", self.rule, ("auto", "sets", "tokens", "paper"))
@@ -135,9 +135,3 @@ class TopicModel(SelectingEstimator):
             doc_default if self.doc_prior is None else as_prior(self.doc_prior, "doc"),
             word_default if self.word_prior is None else as_prior(self.word_prior, "word"),
         )
-
-
-def _plain(prior: Prior) -> Prior:
-    if not prior.is_derived:
-        return prior
-    return jax.tree.map(lambda x: x if x.ndim else x.item(), on_host(prior, {})[0])

@@ -95,7 +95,8 @@ def log_evidence(
             f"{corpus} is past the limit of {MAX_ANNEALED_TOKENS:,} tokens; compare models on a "
             "sample of it, or by perplexity"
         )
-    program = _with_priors(model)._program(corpus, learned=False)
+    (model := _with_priors(model))._check_hyperpriors()
+    program = model._program(corpus, learned=False)
     for part in (*program.doc_prior.parts, *program.word_prior.parts):
         if part.learns and not part.has_hyperprior:
             raise ValueError(

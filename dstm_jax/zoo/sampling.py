@@ -64,8 +64,10 @@ def _priors(model: CollapsedEstimator, corpus: Corpus) -> Priors:
     found = []
     sides = zip(("doc", "word"), model.priors(), (model.doc_prior_, model.word_prior_), strict=True)
     for side, setting, fitted in sides:
-        renewed = setting.has_hyperprior and not fitted.has_hyperprior
-        found.append(
-            prepared(setting, side, corpus, model.n_topics_) if renewed else as_declared(fitted)
-        )
+        if fitted.has_hyperprior or not setting.has_hyperprior:
+            found.append(as_declared(fitted))
+            continue
+        prior = prepared(setting, side, corpus, model.n_topics_)
+        learned = {name: np.log(getattr(fitted, name), dtype=np.float32) for name in prior.position}
+        found.append(prior.at_position(learned))
     return found[0], found[1]

@@ -15,7 +15,7 @@ from dstm_jax.inference.learning.pooling import Pool, row_counts
 from dstm_jax.inference.runtime.compiling import jit
 from dstm_jax.models.priors.learned import LearnedPrior, Report
 from dstm_jax.models.priors.prior import ByDocument, Parameters, Prior, Table
-from dstm_jax.models.proximal import kkt_residual
+from dstm_jax.models.proximal import as_value_fn, kkt_residual
 from dstm_jax.models.row_counts import RowCounts
 from dstm_jax.models.tree import Tree
 
@@ -145,7 +145,7 @@ class Problem(Tree):
             parameters, state = carry
             value, grad = jax.value_and_grad(smooth)(parameters)
             moved = part.at(parameters)
-            extras = {"value": value, "grad": grad, "value_fn": smooth}
+            extras = {"value": value, "grad": grad, "value_fn": as_value_fn(smooth)}
             extras |= {"penalty": moved.all_lassos(), "curvature": self._curvature(moved)}
             updates, state = solver.update(grad, state, parameters, **extras)
             return optax.apply_updates(parameters, updates), state

@@ -1,12 +1,13 @@
 """Draws whose topics are numbered alike, where the model itself does not tell topics apart."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
+from itertools import chain, combinations, islice
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, ArrayLike, Int
 from scipy.optimize import linear_sum_assignment
 
 from dstm_jax.corpus.corpus import Corpus
@@ -17,8 +18,9 @@ from dstm_jax.inference.runtime.devices import in_float32
 from dstm_jax.models.priors.prior import Parameters, Prior
 
 Order = Int[np.ndarray, " topics"]
-# Which of a site's axes with one entry for each topic are axes of topics: all, the last, the first.
-CHOICES = slice(None), slice(-1, None), slice(1)
+Axis = tuple[str, int]  # a site, and one of its axes
+
+MOST_TRIES = 256
 
 
 @in_float32
@@ -33,8 +35,8 @@ def relabelled(
     n_topics, sites = draws.n_selected.shape[-1], jax.tree.map(np.array, draws.values)
     shapes = (len(corpus), n_topics), (n_topics, corpus.n_words)
     last = jax.tree.map(lambda x: x[0, -1], sites)
-    reorder = [_reordering(priors[n], last[n], shapes[n], topic_axis=1 - n) for n in (0, 1)]
-    if None in reorder:
+    doc_axes, word_axes = (_topic_axes(priors[n], last[n], shapes[n], 1 - n) for n in (0, 1))
+    if doc_axes is None or word_axes is None:
         return draws
     for draw in np.ndindex(draws.assignments.shape[:2]):
         pairs = np.bincount(
@@ -47,37 +49,62 @@ def relabelled(
             continue
         draws.assignments[draw] = order.argsort()[draws.assignments[draw]]
         draws.n_selected[draw] = draws.n_selected[draw][order]
-        for values, reordered in zip(sites, filter(None, reorder), strict=True):
-            for array in values.values():
-                array[draw] = reordered(array[draw], order)
+        for prior, arrays, axes in zip(priors, sites, (doc_axes, word_axes), strict=True):
+            values = _reordered({name: array[draw] for name, array in arrays.items()}, axes, order)
+            for name, value in _with_derived(prior, values).items() if axes else ():
+                arrays[name][draw] = value
     return draws._replace(values=sites)
 
 
-def _reordering(
+def _topic_axes(
     prior: Prior, values: Parameters, shape: tuple[int, int], topic_axis: int
-) -> Callable[[np.ndarray, Order], np.ndarray] | None:
-    """The way to reorder a site's topics that reorders the prior's, if there is one."""
-    shift = np.roll(np.arange(shape[topic_axis]), 1)
-    expected = np.asarray(_weights(prior, values, shape)).take(shift, topic_axis)
-    for choice in CHOICES:
-        reorder = partial(_reordered, choice)
-        moved = {name: reorder(value, shift) for name, value in values.items()}
-        if np.allclose(_weights(prior, moved, shape), expected, rtol=1e-3, atol=0):
-            return reorder
+) -> Sequence[Axis] | None:
+    """Those whose reordering reorders the prior's topics and keeps the sites' density, if any do.
+
+    An axis may have an entry for each topic by chance, as one of a column's levels can.
+    """
+    n_topics, (weights, penalty) = shape[topic_axis], _effects(prior, values, shape)
+    shift, swap = np.roll(np.arange(n_topics), 1), np.arange(n_topics)  # these make every order
+    swap[:2] = swap[:2][::-1]
+
+    def is_symmetry(axes: Sequence[Axis], order: Order) -> bool:
+        new_weights, new_penalty = _effects(prior, _reordered(values, axes, order), shape)
+        follows = np.allclose(new_weights, np.take(weights, order, topic_axis), 1e-3, 0)
+        return follows and np.allclose(new_penalty, penalty, 1e-5, 1e-3)
+
+    paths = (path for path, _ in jax.tree.leaves_with_path(prior.position))
+    sites = [jax.tree_util.keystr(path, simple=True, separator=".") for path in paths]
+    candidates = [
+        (name, axis)
+        for name in values.keys() & sites
+        for axis, size in enumerate(values[name].shape)
+        if size == n_topics
+    ]
+    tries = (combinations(sorted(candidates), n) for n in range(len(candidates), -1, -1))
+    for axes in islice(chain.from_iterable(tries), MOST_TRIES):
+        if is_symmetry(axes, shift) and is_symmetry(axes, swap):
+            return axes
     return None
 
 
-def _reordered(choice: slice, value: np.ndarray, order: Order) -> np.ndarray:
-    for axis in np.flatnonzero(np.array(value.shape) == len(order))[choice]:
-        value = value.take(order, axis)
-    return value
+def _reordered(values: Parameters, axes: Sequence[Axis], order: Order) -> Parameters:
+    for name, axis in axes:
+        values = values | {name: values[name].take(order, axis)}
+    return values
+
+
+@jit
+def _with_derived(prior: Prior, values: Parameters) -> Parameters:
+    return prior.with_values(values).values
 
 
 @partial(jit, static_argnums=2)
-def _weights(prior: Prior, values: Parameters, shape: tuple[int, int]) -> Array:
-    """The chances of a first token."""
-    plain, nothing = at_values(prior, values).effective(), jnp.zeros(shape)
+def _effects(prior: Prior, values: Parameters, shape: tuple[int, int]) -> tuple[Array, ArrayLike]:
+    """The chances of a first token, and minus the log density of the values."""
+    prior = at_values(prior, values)
+    plain, nothing = prior.effective(), jnp.zeros(shape)
     weights = (
         plain.topic_weights(nothing) if plain.has_one_topic() else plain.smooth(nothing, nothing)
     )
-    return jnp.broadcast_to(weights, shape)
+    penalty = sum(part.whole_penalty() for part in prior.parts) if values else 0.0
+    return jnp.broadcast_to(weights, shape), penalty

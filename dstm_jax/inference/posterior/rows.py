@@ -16,13 +16,14 @@ def at_values(prior: Prior, values: Parameters) -> Prior:
 
 @jit
 def draw_shares(
-    prior: Prior, values: Parameters, arrays: ByDocument, counts: Table, seed: int
+    prior: Prior, values: Parameters, arrays: ByDocument, counts: Table, sizes: ByTopic, seed: int
 ) -> Float[Array, "documents topics"]:
+    """`sizes` are the topics' numbers of documents in the whole corpus, under a mixture."""
     plain, n_topics = at_values(prior, values).given(arrays).effective(), counts.shape[1]
     selector_key, key = jax.random.split(jax.random.key(seed))
     lengths = counts.sum(1, keepdims=True)
     if plain.has_one_topic():
-        weights = plain.topic_weights(normalised(counts).sum(0)) * jnp.ones_like(counts)
+        weights = plain.topic_weights(sizes) * jnp.ones_like(counts)
         unseen = jax.nn.one_hot(jax.random.categorical(key, jnp.log(weights)), n_topics)
         return jnp.where(lengths > 0, normalised(counts), unseen)
     forms = (plain.of_length(n_topics, short) for short in (True, False))

@@ -87,8 +87,8 @@ class History(list[Sweep]):
             self.job.report(self[-1])
             if not math.isfinite(scores[-1]):
                 raise FloatingPointError(
-                    f"sweep {len(self)} gave a value that is not finite; if a prior reads numbers, "
-                    "scale its columns to about 1"
+                    f"sweep {len(self)} gave a value that is not finite; a prior of your own must "
+                    "stay positive, and if it reads numbers, scale its columns to about 1"
                 )
             if has_settled(scores, tolerance) and has_learned(state):
                 return state, True

@@ -26,6 +26,13 @@ def on_host(prior: Prior, arrays: ByDocument) -> tuple[Prior, ByDocument]:
         if not (np.isfinite(table).all() and (table >= 0).all()):
             raise FloatingPointError(
                 "the document prior gives a concentration that is negative or not finite; "
-                "scale its columns to about 1"
+                "keep it positive, as exp does, and scale its columns to about 1"
             )
     return plain, {name: table[:n_documents] for name, table in tables.items()}
+
+
+def plain_form(prior: Prior) -> Prior:
+    """What a prior that reads no column stands for, with Python's numbers where it can."""
+    if not prior.is_derived:
+        return prior
+    return jax.tree.map(lambda x: x if x.ndim else x.item(), on_host(prior, {})[0])

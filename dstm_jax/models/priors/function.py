@@ -27,6 +27,7 @@ STEP_SIZE, FULL_STEPS = 0.1, 100
 STEPS, FEW_STEPS, MANY_VARIABLES = 20, 4, 10_000
 # Three Gauss-Hermite points give the mean of a polynomial of degree 5.
 NODES, NODE_WEIGHTS = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6
+N_PAIRS = 64
 
 
 class FunctionPrior(LearnedPrior):
@@ -58,9 +59,12 @@ class FunctionPrior(LearnedPrior):
 
     @property
     def values(self) -> dict[str, Any]:
-        """The posterior mean of each site. A deterministic one is computed from the others'."""
+        """The posterior mean of each site."""
         values = self._means()
-        return values | self._traced.derived(values)
+        derived = self._traced.derived(values)
+        if derived and self.drawn is None and self.log_scales is not None:
+            derived = _mean_derived(self.given({}))
+        return values | derived
 
     @property
     def levels(self) -> dict[str, tuple[str, ...]]:
@@ -89,6 +93,8 @@ class FunctionPrior(LearnedPrior):
         return self.realised().declare(rows, size, lengths)
 
     def penalty(self) -> Float[Array, ""]:
+        if self.drawn is not None:
+            return self._traced.penalty(self.drawn)
         return self._traced.values(self.locations | self.points)[1]
 
     def lassos(self) -> dict[str, Any]:
@@ -210,6 +216,21 @@ class FunctionPrior(LearnedPrior):
         }
         at_nodes = jax.vmap(lambda node: self._moved(node, signs)._means())(jnp.float32(NODES))
         return jax.tree.map(lambda x: jnp.average(x, 0, jnp.float32(NODE_WEIGHTS)), at_nodes)
+
+
+@jax.jit
+def _mean_derived(prior: FunctionPrior) -> dict[str, Array]:
+    """The mean of each deterministic site, over pairs of opposite draws."""
+
+    def add_pair(total: dict[str, Array], key: Array) -> tuple[dict[str, Array], None]:
+        noise = optax.tree.random_like(key, prior.locations, jax.random.normal)
+        for distance in -1, 1:
+            derived = prior._traced.derived(prior._moved(distance, noise)._means())
+            total = optax.tree.add_scale(total, 1 / (2 * N_PAIRS), derived)
+        return total, None
+
+    zeros = optax.tree.zeros_like(prior._traced.derived(prior._means()), jnp.float32)
+    return jax.lax.scan(add_pair, zeros, jax.random.split(jax.random.key(0), N_PAIRS))[0]
 
 
 def as_function(prior: Prior, side: str) -> FunctionPrior:

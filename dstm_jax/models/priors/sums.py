@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from dstm_jax.corpus.corpus import Corpus
-from dstm_jax.models.priors.prior import Hints, Parameters, Prior
+from dstm_jax.models.priors.prior import Hints, Parameters, Prior, Table
 
 
 class SumPrior(Prior):
@@ -85,6 +85,13 @@ class SumPrior(Prior):
     @property
     def learns(self) -> bool:
         return any(term.learns for term in self.terms)
+
+    @property
+    def changes(self) -> bool:
+        return any(term.changes for term in self.terms)
+
+    def learn(self, counts: Table, occupied: Table) -> Self:
+        return self.with_parts([term.learn(counts, occupied) for term in self.terms])
 
     def check(self, side: str, size: int) -> None:
         if side != "word":

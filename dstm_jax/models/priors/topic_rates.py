@@ -107,7 +107,7 @@ class TopicRatesPrior(SpikeSlabPrior):
         if jnp.shape(self.rates) not in ((), (size,)):
             raise ValueError(f"rates must be one number or {size}, not {jnp.shape(self.rates)}")
         if self.max_topics != "auto":
-            check_whole("with rates, max_topics", self.max_topics, 1, MOST_TOPICS)
+            check_whole("with rates or covariates, max_topics", self.max_topics, 1, MOST_TOPICS)
         super().check(side, size)
 
     def _most(self, size: int) -> int:
