@@ -69,7 +69,7 @@ def _topic_axes(
 
     def is_symmetry(axes: Sequence[Axis], order: Order) -> bool:
         new_weights, new_penalty = _effects(prior, _reordered(values, axes, order), shape)
-        follows = np.allclose(new_weights, np.take(weights, order, topic_axis), 1e-3, 0)
+        follows = np.allclose(new_weights, np.asarray(weights).take(order, topic_axis), 1e-3, 0)
         return follows and np.allclose(new_penalty, penalty, 1e-5, 1e-3)
 
     paths = (path for path, _ in jax.tree.leaves_with_path(prior.position))

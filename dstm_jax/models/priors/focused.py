@@ -51,15 +51,16 @@ class FocusedPrior(SpikeSlabPrior):
 
     def summarise(self, counts: Table, occupied: Table) -> Summary:
         """The odds that an unused word is selected, given that one more token follows."""
-        return self._odds(counts, counts.sum(-1, keepdims=True) + 1), self._weak(counts)
+        log_odds = self._log_odds(counts, counts.sum(-1, keepdims=True) + 1)
+        return self._unlogged(log_odds), self._weak(counts)
 
     def pseudo_counts(self, summary: Summary, counts: Table, occupied: Table) -> Table:
         odds, weak = summary
-        return weak + self.smoothing * _chance(odds * self._evidence(counts, weak))
+        return weak + self.smoothing * self._chances(odds, self._evidence(counts, weak))
 
     def selectors(self, counts: Table, occupied: Table) -> Table:
-        odds = self._odds(counts, counts.sum(-1, keepdims=True))
-        return _chance(odds * self._evidence(counts, self._weak(counts)))
+        odds = self._unlogged(self._log_odds(counts, counts.sum(-1, keepdims=True)))
+        return self._chances(odds, self._evidence(counts, self._weak(counts)))
 
     def log_prob(self, rows: RowCounts) -> Float[Array, ""]:
         """Together with the selectors in `rows`."""
@@ -85,8 +86,8 @@ class FocusedPrior(SpikeSlabPrior):
         shapes = a + drawn, b + counts.shape[-1] - drawn, mass, jnp.maximum(tokens, 1e-6)
         gamma_key, cell_key = jax.random.split(key)
         on, off, prior, seen = jax.random.loggamma(gamma_key, jnp.stack(shapes))
-        odds = jnp.exp(on - off + self.smoothing * jax.nn.log_sigmoid(prior - seen))
-        chances = _chance(odds[:, None] * self._evidence(counts, weak))
+        odds = self._unlogged(on - off + self.smoothing * jax.nn.log_sigmoid(prior - seen))
+        chances = self._chances(odds[:, None], self._evidence(counts, weak))
         return jax.random.bernoulli(cell_key, chances).astype(counts.dtype)
 
     def for_corpus(self, corpus: Corpus, n_topics: int) -> Self:
@@ -134,40 +135,61 @@ class FocusedPrior(SpikeSlabPrior):
             raise ValueError("in a function, FocusedPrior needs its weak_smoothing")
         return jnp.asarray(self.weak_smoothing, float) * jnp.ones(counts.shape[-1])
 
+    # Odds and evidence are plain numbers under `_factors`, which is fast. Under any other slab they
+    # are logs, since a large one would overflow.
+
+    def _unlogged(self, log_odds: Table | float) -> Table:
+        return jnp.exp(log_odds) if self._factors else jnp.asarray(log_odds)
+
+    def _chances(self, odds: Table, evidence: Table) -> Table:
+        if not self._factors:
+            return jax.nn.sigmoid(odds + evidence)
+        odds = jnp.minimum(odds * evidence, 1e30)
+        return odds / (1 + odds)
+
     def _evidence(self, counts: Table, weak: Float[Array, "..."]) -> Table:
         """The factor by which a word's tokens raise its odds; a topic's tokens lower them alike."""
         weak = jnp.maximum(weak, 1e-12)  # padding has none
-        if self._factors:
-            steps = [weak + i for i in range(self._factors)]
-            return reduce(mul, (counts + step for step in steps)) * (1 / reduce(mul, steps))
-        logs = log_rising(weak + counts, self.smoothing) - log_rising(weak, self.smoothing)
-        return jnp.exp(jnp.minimum(logs, 60))
+        if not self._factors:
+            return log_rising(weak + counts, self.smoothing) - log_rising(weak, self.smoothing)
+        steps = [weak + i for i in range(self._factors)]
+        return reduce(mul, (counts + step for step in steps)) * (1 / reduce(mul, steps))
 
-    def _odds(self, counts: Table, tokens: Rows) -> Float[Array, "*rows #size"]:
+    def _log_evidence(self, counts: Table, weak: Float[Array, "..."]) -> Table:
+        evidence = self._evidence(counts, weak)
+        return jnp.log(evidence) if self._factors else evidence
+
+    def _log_odds(self, counts: Table, tokens: Rows) -> Float[Array, "*rows #size"]:
         """Past a few words, the number selected is taken to be its own expectation."""
         (a, b), slab, weak = self.selection, self.smoothing, self._weak(counts)
-        evidence, size = jnp.where(weak > 0, self._evidence(counts, weak), 0), self.size_of(counts)
-        weak_mass = weak.sum(-1, keepdims=True)
+        weak_mass, size = weak.sum(-1, keepdims=True), self.size_of(counts)
         if self._few_words or counts.shape[-1] <= EXACT_WORDS:
-            few = jnp.maximum(evidence[..., :EXACT_WORDS], 1e-30)
+            few = jnp.where(weak > 0, self._log_evidence(counts, weak), -70)[..., :EXACT_WORDS]
             on = jnp.arange(few.shape[-1] + 1.0)
             log_priors = gammaln(a + on) + gammaln(b + size - on)  # of one set of each size
             log_priors = jnp.where(on <= size, log_priors, -1e9)
-            odds = _exact_odds(few, log_priors - log_rising(weak_mass + slab * on, tokens))
-            return widened(odds, counts.shape[-1])
+            by_size = log_priors - log_rising(weak_mass + slab * on, tokens)
+            return widened(_exact_log_odds(few, by_size), counts.shape[-1])
 
-        def odds_given(n_selected: Rows) -> Rows:
-            mass = weak_mass + slab * n_selected
-            return (a + n_selected) / (b + size - n_selected) / self._evidence(tokens, mass)
+        def log_odds_given(n_selected: Rows) -> Rows:
+            odds = (a + n_selected) / (b + size - n_selected)
+            return jnp.log(odds) - self._log_evidence(tokens, weak_mass + slab * n_selected)
+
+        evidence = jnp.where(weak > 0, self._evidence(counts, weak), self._unlogged(-jnp.inf))
 
         def newton_step(_: int, n_selected: Rows) -> Rows:
-            odds, rise = jax.jvp(odds_given, (n_selected,), (jnp.ones_like(n_selected),))
-            chances = _chance(odds * evidence)
+            log_odds, rise = jax.jvp(log_odds_given, (n_selected,), (jnp.ones_like(n_selected),))
+            chances = self._chances(self._unlogged(log_odds), evidence)
             gap = chances.sum(-1, keepdims=True) - n_selected
-            slope = (chances * (1 - chances)).sum(-1, keepdims=True) * rise / (odds + 1e-30)
+            slope = (chances * (1 - chances)).sum(-1, keepdims=True) * rise
             return jnp.clip(n_selected + gap / (1 - jnp.minimum(slope, 0.9)), 0, size)
 
-        return odds_given(jax.lax.fori_loop(0, NEWTON_STEPS, newton_step, 0 * tokens))
+        # Under a large slab, selecting nothing is a false solution. So begin at the topic's
+        # effective number of words.
+        first = jnp.minimum(
+            tokens**2 / (jnp.square(counts).sum(-1, keepdims=True) + tokens + 1), size
+        )
+        return log_odds_given(jax.lax.fori_loop(0, NEWTON_STEPS, newton_step, first))
 
 
 def by_frequency(
@@ -178,13 +200,8 @@ def by_frequency(
     return (mean / roots.mean() * roots).astype(np.float32)
 
 
-def _chance(odds: Table) -> Table:
-    odds = jnp.minimum(odds, 1e30)
-    return odds / (1 + odds)
-
-
-def _exact_odds(evidence: Table, by_size: Float[Array, "*rows size+1"]) -> Table:
-    """Each cell's odds without its own evidence, where a set's log weight depends on its size.
+def _exact_log_odds(log_evidence: Table, by_size: Float[Array, "*rows size+1"]) -> Table:
+    """Each cell's log odds without its own evidence, where a set's log weight depends on its size.
 
     The derivatives of the log of the sum over all sets are the chances of being on and off.
     """
@@ -198,6 +215,7 @@ def _exact_odds(evidence: Table, by_size: Float[Array, "*rows size+1"]) -> Table
         empty = jnp.full_like(by_size, -1e9).at[..., 0].set(0)
         return jax.nn.logsumexp(jax.lax.scan(add_cell, empty, cells)[0] + by_size, -1).sum()
 
-    by_cell = jnp.moveaxis(jnp.log(evidence), -1, 0)
+    by_cell = jnp.moveaxis(log_evidence, -1, 0)
     on, off = jax.grad(log_total)((by_cell, 0 * by_cell))
-    return jnp.moveaxis(on / jnp.maximum(off, 1e-30), 0, -1) / evidence
+    on, off = (jnp.log(jnp.maximum(chance, 1e-30)) for chance in (on, off))
+    return jnp.moveaxis(on - off, 0, -1) - log_evidence
