@@ -133,12 +133,13 @@ def test_a_forked_child_is_told_why_it_cannot_transform():
 
 
 HUGE_TEXT = """
-import resource, numpy as np, dstm_jax as dstm
+import numpy as np, dstm_jax as dstm
 rng = np.random.default_rng(0)
 titles = [[f"w{w}" for w in rng.integers(3000, size=6)] for _ in range(2000)]
 model = dstm.DualSparse(200, random_state=0).fit([*titles, [f"w{w}" for w in range(200_000)]])
 model.doc_topic_
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+# Unlike ru_maxrss, this peak is not inherited from the process that runs the tests.
+print(1024 * int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]))
 """
 
 

@@ -314,7 +314,9 @@ def test_word_priors_add(tmp_path):
     np.testing.assert_allclose(model._fitted.fit.weights - model._fitted.fit.counts, expected, 1e-3)
     assert (model.topic_names_[0], model.labels_[-1]) == ("parts", 0)
     assert terms[1].weights.any()
-    assert model.word_prior_.values["2.scale"] < 0.3
+    # Where the lasso holds those weights at zero, the scale must make the topics sparse.
+    other = clone(model).set_params(word_prior=seeds + replace(sparse, l1=1.0) + one_scale)
+    assert other.fit(FRUIT).word_prior_.values["2.scale"] < 0.3 < terms[2].values["scale"]
 
     model.save(path := tmp_path / "model.dstm")
     assert b"secret" not in path.read_bytes()

@@ -1,6 +1,7 @@
 """The package works away from its checkout."""
 
 import os
+import re
 import subprocess
 import sys
 import venv
@@ -24,4 +25,4 @@ def test_the_demo_runs_from_a_fresh_install(source, tmp_path):
     venv.create(tmp_path / "env", with_pip=True)
     programs = tmp_path / "env" / ("Scripts" if os.name == "nt" else "bin")
     run(programs / "pip", "install", target)
-    assert len(run(programs / "dstm", "demo").splitlines()) == 11
+    assert len(re.findall(r"(?m)^ +\d+ +[\d.]+% ", run(programs / "dstm", "demo"))) == 10

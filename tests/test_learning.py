@@ -1,5 +1,7 @@
 """What a fit learns of a prior, on planted documents."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +14,7 @@ import dstm_jax as dstm
 from dstm_jax.inference import stochastic_em
 from dstm_jax.inference.learning.learner import Learner
 from dstm_jax.inference.runtime import checkpoint
+from dstm_jax.models.priors.settings import LearnedSettings
 from dstm_jax.models.proximal import Lasso, fista
 
 PLANTED = np.array([0.8, 0.4, 0.2, 0.1, 0.05])
@@ -68,18 +71,28 @@ def test_dual_sparse_learns_its_planted_settings():
     a, b = model.word_prior_.selection
     assert a / (a + b) == pytest.approx(draw["word_prior.selected"].mean(), rel=0.2)
     model = dstm.DualSparse(8, 0.4, 2.0, learn="doc_selection", **settings).fit(corpus)
-    assert model.doc_prior_.selection == pytest.approx((1, 6), rel=0.2)
+    a, b = model.doc_prior_.selection  # the data tell their ratio, and their sum only to a third
+    assert a / (a + b) == pytest.approx(1 / 7, rel=0.2)
 
 
 @pytest.mark.slow
-def test_the_default_model_learns_its_slabs_and_saves_them(tmp_path):
+def test_the_default_priors_learn_their_planted_slabs():
     words = dstm.FocusedPrior(30.0, 0.5, selection=(20.0, 180.0))
-    corpus, _ = simulated(dstm.SpikeSlabPrior(0.5), words, 6, 300, np.full(2000, 16))
-    model = dstm.DualSparse(6, learn=["doc_smoothing", "word_smoothing"], random_state=0).fit(
-        corpus
-    )
-    assert model.doc_prior_.smoothing == pytest.approx(0.5, rel=0.2)
-    assert model.word_prior_.smoothing == pytest.approx(30, rel=0.2)
+    corpus, draw = simulated(dstm.SpikeSlabPrior(0.5), words, 6, 300, np.full(2000, 16))
+    firsts = dstm.SpikeSlabPrior(), replace(words, smoothing=3.0)
+    priors = (LearnedSettings(prior, ("smoothing",)) for prior in firsts)
+    model = dstm.TopicModel(6, *priors, random_state=0).fit(corpus)
+    assert model.doc_prior_.values["smoothing"] == pytest.approx(0.5, rel=0.2)
+    assert model.word_prior_.values["smoothing"] == pytest.approx(30, rel=0.2)
+    selectors = model.term_selectors_[order_of(model, draw["topic_word"])]
+    assert np.abs(selectors - draw["word_prior.selected"]).mean() < 0.01
+
+
+@pytest.mark.slow
+def test_the_default_model_saves_the_slabs_that_it_learned(tmp_path):
+    learn, corpus = ["doc_smoothing", "word_smoothing"], dstm.Corpus.from_texts(FRUIT)
+    model = dstm.DualSparse(2, learn=learn, random_state=0).fit(corpus)
+    assert model.word_prior_.smoothing > 2 * dstm.FocusedPrior.smoothing  # words are used evenly
     model.save(path := tmp_path / "model.dstm")
     loaded = dstm.load(path)
     assert loaded.doc_prior_ == model.doc_prior_

@@ -192,7 +192,7 @@ def test_the_page_still_finds_ordinary_groups(model, name, value):
 
 def test_a_value_of_one_record_is_named_only_when_asked(model):
     cells = ["north"] * 20 + ["south"] * 19 + ["ask Zelda"]
-    assert groups_of(model, "area", cells) == ["north", "south", "(1 others)"]
+    assert groups_of(model, "area", cells) == ["north", "south", "(1 other)"]
     assert "ask Zelda" in groups_of(model, "area", cells, by="area")
 
 

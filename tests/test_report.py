@@ -191,6 +191,7 @@ def test_the_page_works_in_a_browser_offline(model, tmp_path, width, inline):
             model,
             [HOSTILE, *TEXTS[20:]],
             title=HOSTILE,
+            by=["opened", "team"],
             columns={k: v[19:] for k, v in COLUMNS.items()},
         ),
         tmp_path / "report.html",

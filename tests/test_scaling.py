@@ -18,6 +18,7 @@ from dstm_jax.cli import streaming
 from dstm_jax.cli.main import main
 from dstm_jax.corpus import survey
 from dstm_jax.evaluation import nmi
+from dstm_jax.inference import stochastic_em
 from dstm_jax.inference.gibbs import fitting as gibbs
 from dstm_jax.inference.runtime import checkpoint, devices, job, passes
 from dstm_jax.inference.runtime.stacks import shard
@@ -139,6 +140,7 @@ RESUMED = {
 def test_a_killed_fit_ends_as_it_would_have(name, tmp_path, monkeypatch):
     path, model = tmp_path / "fit.npz", RESUMED[name](max_sweeps=12, tolerance=0)
     monkeypatch.setattr(checkpoint, "SECONDS", 0)
+    monkeypatch.setattr(stochastic_em, "MOST_TOKENS", 0)  # so that priors learn between sweeps
     seen = after_sweeps(monkeypatch, 8, die)
     with pytest.raises(MemoryError):
         model.fit(TEAMS, checkpoint=path)
@@ -149,6 +151,19 @@ def test_a_killed_fit_ends_as_it_would_have(name, tmp_path, monkeypatch):
     assert not path.exists()
     expected = RESUMED[name](max_sweeps=12, tolerance=0, random_state=model.seed_).fit(TEAMS)
     assert model.history_ == expected.history_
+    assert np.array_equal(model.topic_word_, expected.topic_word_)
+
+
+@pytest.mark.slow
+def test_a_fit_that_learned_from_draws_resumes_too(tmp_path, monkeypatch):
+    path, model = tmp_path / "fit.npz", RESUMED["learned"](max_sweeps=12, tolerance=0)
+    monkeypatch.setattr(checkpoint, "SECONDS", 0)
+    after_sweeps(monkeypatch, 12 + 8, die)
+    with pytest.raises(MemoryError):
+        model.fit(TEAMS, checkpoint=path)
+    assert path.exists()
+    model.fit(TEAMS, checkpoint=path)
+    expected = RESUMED["learned"](max_sweeps=12, tolerance=0, random_state=model.seed_).fit(TEAMS)
     assert np.array_equal(model.topic_word_, expected.topic_word_)
 
 

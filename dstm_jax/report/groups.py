@@ -77,7 +77,8 @@ def _groups(cells: list[str], least: int) -> tuple[None, Int[np.ndarray, " docum
         kept = kept[np.argsort(names[kept])]
     place = np.full(len(names), len(kept))
     place[kept] = np.arange(len(kept))
-    rest = [f"({len(order) - len(kept):,} others)"] * (len(kept) < len(order))
+    n_rest = len(order) - len(kept)
+    rest = [f"({n_rest:,} others)" if n_rest > 1 else "(1 other)"] * (n_rest > 0)
     return None, place[codes], [name or "(blank)" for name in names[kept]] + rest
 
 

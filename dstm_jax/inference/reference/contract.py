@@ -106,7 +106,7 @@ def _check_hyperprior(declared: Declaration) -> None:
         for sign in (1, -1) if directions else ():
             far = (optax.tree.scale(sign * distance, directions) for distance in DISTANCES)
             penalties = np.array([prior.at_position(point).whole_penalty() for point in far])
-            falls = (np.diff(penalties) < 0).all()
+            falls = (penalties[1:] < penalties[:-1]).all()
             assert not falls, f"the penalty falls to {penalties[-1]:.3g}; check its sign"
 
 
