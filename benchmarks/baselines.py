@@ -86,7 +86,7 @@ def scarce(corpus: Labelled, seeds: int) -> None:
     _row(*["---"] * 5)
     means = np.reshape(scores, (seeds, -1, 4)).mean(0)
     for name, row in zip(["LDA", *(f"RegLDA {s}" for s in REGULARISED)], means, strict=True):
-        _row(name, *map(format, row, (".3f", ".2f", ".3f", ".0f")))
+        _row(name, *map(format, row, (".3f", ".2f", ".3f", ".0f"), strict=True))
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Time NPMI by windows of 10 for 200 topics, from token lists, beside gensim and topica."""
+"""Time NPMI by windows of 10 for 200 topics, from token lists, beside topica."""
 
 import argparse
 import importlib
@@ -29,17 +29,7 @@ def topica() -> Scorer:
     return lambda topics, texts: coherence(topics, texts, coherence_type="c_npmi")
 
 
-def gensim() -> Scorer:
-    from gensim.corpora import Dictionary
-    from gensim.models import CoherenceModel
-
-    # A dictionary of the top words alone spares gensim a pass over the texts.
-    return lambda topics, texts: CoherenceModel(
-        topics=topics, texts=texts, dictionary=Dictionary(topics), coherence="c_npmi", processes=1
-    ).get_coherence_per_topic()
-
-
-SCORERS = {"dstm-jax": ours, "topica": topica, "gensim": gensim}
+SCORERS = {"dstm-jax": ours, "topica": topica}
 
 
 def word_lists(documents: Documents, labels: list[str], n_topics: int = 200) -> Documents:

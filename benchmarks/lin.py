@@ -68,7 +68,7 @@ def shortened(corpus: Corpus, length: int) -> Corpus:
     """Up to `length` tokens of each document, drawn at random."""
     rng = np.random.default_rng(0)
     documents = np.split(np.array(corpus.vocabulary)[corpus.tokens], corpus.lengths.cumsum()[:-1])
-    drawn = [rng.permutation(tokens)[:length].tolist() for tokens in documents]
+    drawn: list[Any] = [rng.permutation(tokens)[:length].tolist() for tokens in documents]
     return Corpus.from_tokens(drawn, columns=corpus.columns).over(corpus.vocabulary or [])
 
 

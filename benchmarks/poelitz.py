@@ -22,7 +22,7 @@ POSTS, HELD_OUT, SENSE_WORDS, RELATING = 2_000, 1_000, 4, 4_000  # unless --full
 WORDS, GIBBS_SWEEPS = 1_000, 200
 SIZES, FULL_SIZES, CHARACTERS = (100, 300, 1_000), (100, 1_000, 5_000, 10_000), (100, 300, 1_000)
 
-PRIORS: dict[str, Callable[["Sample"], Any]] = {
+PRIORS: dict[str, Callable[[Sample], Any]] = {
     "LDA": lambda _: dstm.DirichletPrior(0.1),
     "WordFeatures": lambda sample: dstm.WordFeaturesPrior(sample.vectors),
     "SparsePrior": lambda _: dstm.SparsePrior(),

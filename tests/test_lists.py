@@ -108,9 +108,7 @@ def test_on_lists_of_all_topics_each_rule_is_its_dense_form(model):
         dense = rule.update(block, evidence, Memory(None, own, memory.selectors), sweep.ROUNDS)
         return listed, by_row.expand(listed.responsibilities, 32), dense
 
-    listed, found, dense = both(
-        *jax.device_get((engine.groups[0].rule, state.topics)), block, memory
-    )
+    listed, found, dense = both(*jax.device_get((cvb0.groups[0].rule, state.topics)), block, memory)
     real = block.counts > 0
     np.testing.assert_allclose(found[real], dense.responsibilities[real], atol=1e-5)
     np.testing.assert_allclose(listed.log_likelihood[:40], dense.log_likelihood[:40], rtol=1e-5)

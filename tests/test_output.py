@@ -243,7 +243,7 @@ def test_old_drafts_are_cleared_and_live_ones_are_not():
             Path(draft, "documents.csv").write_text("someone's texts")
         Path("out/model.dstm").rename("out/.dstm-draft-dead/new/model.dstm")
         assert run(f"{FIT} --seed 1") == 0
-        assert list(Path("out").glob(".*/**/*.csv")) == [live / "documents.csv"]
+        assert list(Path("out").absolute().glob(".*/**/*.csv")) == [live / "documents.csv"]
     assert [path.name for path in Path("out").glob(".*")] == [".dstm-settings"]
     assert dstm.load("out/interrupted.dstm").seed_ == 0
 

@@ -55,7 +55,7 @@ class Destination(NamedTuple):
         if failed:
             raise ValueError("process 0 cannot write to --out")
 
-    def for_columns(self, corpus: Corpus) -> "Destination":
+    def for_columns(self, corpus: Corpus) -> Destination:
         """A misspelt column is refused before the work is done. Only one process writes."""
         by = [find_text_column(corpus.columns, name) for name in self.by or []] or None
         return self._replace(by=by, out=self.out if jax.process_index() == 0 else None)

@@ -58,7 +58,7 @@ def note(message: str) -> None:
     """A command goes on when nobody listens."""
     try:
         print(message, file=sys.stderr, flush=True)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         mute_errors()
 
 

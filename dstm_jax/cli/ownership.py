@@ -64,13 +64,13 @@ def _typed(out: Path) -> str | None:
         with warnings.catch_warnings(action="ignore"):
             columns = read_columns(out / TOPICS, header=True, skip_rows=0)
         topics = columns["topic"]
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         return "what is"
     written: dict[str, list[str]] = {}
     try:
         model = read_model(out / MODEL, MODELS)
         written = {"name": model.topic_names_, "theme": list(map(str, model.themes_))}
-    except (ValueError, OSError):
+    except ValueError, OSError:
         columns.pop("theme", None)  # there is nothing to tell a typed one by
     for name, cells in columns.items():
         ours = {str(topic): cell for topic, cell in enumerate(written.get(name, []))}

@@ -101,6 +101,6 @@ def _setting(text: str) -> tuple[str, Any]:
     for read in (int, float, {"true": True, "false": False}.__getitem__):
         try:
             return name.replace("-", "_"), read(value.lower())
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             continue
     return name.replace("-", "_"), value

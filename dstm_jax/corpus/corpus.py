@@ -50,7 +50,7 @@ class Corpus:
     order: Int[np.ndarray, " tokens"] | None = None  # None for a matrix; see `tokens`
     pruned: bool = False
     # The counts before the words of single texts were set aside. Another model may know those.
-    _whole: "Corpus | None" = None
+    _whole: Corpus | None = None
     _keeps_all: bool = False  # whether such words were asked for
 
     @classmethod

@@ -62,7 +62,7 @@ def day_format(cells: list[str]) -> str:
 def every_month(months: list[str]) -> list[str]:
     """From the first to the last of these, which are written as 2024-01."""
     first, last = np.datetime64(min(months)), np.datetime64(max(months))
-    return np.arange(first, last + 1).astype(str).tolist()
+    return np.arange(first, last + np.timedelta64(1, "M")).astype(str).tolist()
 
 
 def by_period(cells: list[str], name: str) -> tuple[str, Int[np.ndarray, " documents"], list[str]]:

@@ -40,7 +40,7 @@ class Source:
             unpacked: Any = gzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file  # noqa: SIM115
             try:
                 yield unpacked
-            except (EOFError, gzip.BadGzipFile, zlib.error):
+            except EOFError, gzip.BadGzipFile, zlib.error:
                 raise ValueError(f"{self.name} is a damaged or incomplete gzip file") from None
 
     def lines(self) -> Iterator[str]:

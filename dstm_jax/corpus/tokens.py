@@ -19,7 +19,7 @@ class Tokens(NamedTuple):
     bounds: Int[np.ndarray, " documents+1"]  # document d is ids[bounds[d] : bounds[d + 1]]
 
     @classmethod
-    def of(cls, documents: Iterable[Iterable[str]]) -> "Tokens":
+    def of(cls, documents: Iterable[Iterable[str]]) -> Tokens:
         numbers: dict[str, int] = defaultdict(count().__next__)
         lengths = [0]
 
@@ -39,13 +39,13 @@ class Tokens(NamedTuple):
     def frequency(self) -> Int[np.ndarray, " words"]:
         return np.bincount(self.ids, minlength=len(self.words))
 
-    def rewritten(self, rewrite: Callable[[str], Iterable[str]]) -> "Tokens":
+    def rewritten(self, rewrite: Callable[[str], Iterable[str]]) -> Tokens:
         """Each word replaced by none, one or several."""
         parts = Tokens.of(map(rewrite, self.words))
         positions, bounds = runs(parts.bounds, self.ids)
         return Tokens(parts.words, parts.ids[positions], bounds[self.bounds])
 
-    def only(self, keep: Bool[np.ndarray, " tokens"]) -> "Tokens":
+    def only(self, keep: Bool[np.ndarray, " tokens"]) -> Tokens:
         kept = np.flatnonzero(keep)
         return Tokens(self.words, self.ids[kept], kept.searchsorted(self.bounds))
 

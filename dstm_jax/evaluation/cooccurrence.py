@@ -49,7 +49,7 @@ def _numbered(
     if isinstance(reference, list) and all(isinstance(row, list) for row in reference):
         # Counting every word into a Corpus would take several times as long as the score.
         lengths = np.array(list(map(len, reference)), np.int64)
-        return number(chain.from_iterable(reference), lengths.sum()), lengths
+        return number(chain.from_iterable(reference), int(lengths.sum())), lengths
     corpus = Corpus.of(reference).with_all_words()
     if corpus.vocabulary is None:
         raise ValueError("the reference needs words: pass Corpus.from_counts(matrix, vocabulary)")

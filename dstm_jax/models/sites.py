@@ -146,6 +146,6 @@ def _middle(site: dict[str, Any]) -> Array:
     for middle in (lambda: kind.icdf(0.5), lambda: kind.mean):
         try:
             return jnp.broadcast_to(middle(), shape)
-        except (NotImplementedError, ImportError):
+        except NotImplementedError, ImportError:
             continue
     return kind.support.feasible_like(jnp.zeros(shape))

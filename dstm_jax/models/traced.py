@@ -39,7 +39,7 @@ class Program(NamedTuple):
     structure: Any
 
     @classmethod
-    def of(cls, function: Callable[..., Any], *arguments: Any) -> "Program":
+    def of(cls, function: Callable[..., Any], *arguments: Any) -> Program:
         with jax.enable_x64(False):
             jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
         return cls(jaxpr, jax.tree.structure(shapes))
@@ -181,7 +181,7 @@ class Traced:
     def __repr__(self) -> str:
         return f"Traced({self.fingerprint[:16]})"
 
-    def __deepcopy__(self, memo: object) -> "Traced":
+    def __deepcopy__(self, memo: object) -> Traced:
         return self
 
     def __getstate__(self) -> tuple[dict[str, Any], str]:

@@ -78,7 +78,7 @@ def _wordfreq(language: str, vocabulary: list[str]) -> dict[str, float]:
     wordfreq = require("wordfreq", "words")
     try:
         return {word: wordfreq.word_frequency(word, language) for word in vocabulary}
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         known = ", ".join(sorted(wordfreq.available_languages()))
         raise ValueError(f"wordfreq has no language {language!r}; it has {known}") from None
 
@@ -94,5 +94,5 @@ def _from_table(table: Any, vocabulary: list[str]) -> Float[np.ndarray, " words"
 def _number(cell: Any) -> float | None:
     try:
         return float(cell)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Shaped
@@ -14,8 +14,6 @@ from jaxtyping import Bool, Shaped
 from dstm_jax.corpus.reading import read_columns
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xls", ".ods")
-
-Value = TypeVar("Value")
 
 
 class Found(NamedTuple):
@@ -29,7 +27,9 @@ def is_named(source: Any) -> bool:
     return isinstance(source, str | PathLike)
 
 
-def matched(entries: Iterable[tuple[Any, Value]], vocabulary: Sequence[str]) -> dict[int, Value]:
+def matched[Value](
+    entries: Iterable[tuple[Any, Value]], vocabulary: Sequence[str]
+) -> dict[int, Value]:
     """Each column's first entry with its very spelling, or else in another letter case."""
     columns = defaultdict(list)
     for column, word in enumerate(vocabulary):
@@ -51,7 +51,8 @@ def check_coverage(
     what: str, known: Bool[np.ndarray, " words"], vocabulary: Sequence[str], least: float = 0.5
 ) -> None:
     """Refuse a source that knows no word, and warn of one that knows under the share `least`."""
-    examples = ", ".join(repr(str(vocabulary[column])) for column in np.flatnonzero(~known)[:5])
+    unknown = np.flatnonzero(~known)[:5].tolist()
+    examples = ", ".join(repr(str(vocabulary[column])) for column in unknown)
     if not known.any():
         raise ValueError(f"the {what} cover none of the {len(known):,} words, such as {examples}")
     if known.mean() < least:

@@ -40,7 +40,7 @@ def vectors(source: Any, vocabulary: Sequence[str]) -> Found:
         table = np.asarray(source, np.float32)
     else:
         raise ValueError(f"word vectors need a name, a path or a mapping, not {source!r:.60}")
-    if len(broken := np.flatnonzero(~np.isfinite(table).all(1))):
+    if broken := np.flatnonzero(~np.isfinite(table).all(1)).tolist():
         raise ValueError(f"the vector of {vocabulary[broken[0]]!r} holds NaN or infinity")
     known = np.count_nonzero(table, axis=1) > 0
     check_coverage("word vectors", known, vocabulary)

@@ -66,7 +66,7 @@ def write_archive(path: FilePath, kind: str, settings: dict[str, Any], fitted: F
     arrays |= {f"results.{name}": array for name, array in fitted.results.items()}
     names: dict[int, str] = {}
     if isinstance(setting := settings.get("word_prior"), Prior):
-        parts = list(map(_without_sources, setting.parts, fit.word_prior.parts))
+        parts = list(map(_without_sources, setting.parts, fit.word_prior.parts, strict=True))
         settings = settings | {"word_prior": setting.with_parts(parts)}
     if fitted.unopened:
         settings = settings | {"word_prior": fitted.unopened.setting}

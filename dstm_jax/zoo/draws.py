@@ -99,10 +99,7 @@ class Posterior:
     def to_arviz(self) -> Any:
         """`draws` without the assignments, for ArviZ. It needs the `arviz` extra."""
         arviz, draws = require("arviz", "arviz"), self._continuous()
-        dims = {"topic_shares": ["topic"]}
-        if arviz.__version__.startswith("0."):  # the last that runs on Python 3.11
-            return arviz.from_dict(draws, dims=dims)
-        return arviz.from_dict({"posterior": draws}, dims=dims)
+        return arviz.from_dict({"posterior": draws}, dims={"topic_shares": ["topic"]})
 
     def __repr__(self) -> str:
         n_chains, n_draws = self._draws.assignments.shape[:2]

@@ -53,7 +53,7 @@ def restored(
     prior = replace(given, traced=traced, **{name: saved[name] for name in LEARNED})
     try:
         return prior if np.allclose(_probe(prior), saved["probe"], 1e-3, 1e-3) else None
-    except (KeyError, TypeError, ValueError):  # other sites, shapes or columns
+    except KeyError, TypeError, ValueError:  # other sites, shapes or columns
         return None
 
 

@@ -58,7 +58,7 @@ class Lengths(Tree):
     of_document: Int[Array | np.ndarray, " documents"]  # places in `values`
 
     @classmethod
-    def of(cls, corpus: Corpus, rows: Int[np.ndarray, " some"]) -> "Lengths":
+    def of(cls, corpus: Corpus, rows: Int[np.ndarray, " some"]) -> Lengths:
         """The nearest of `TABLE_LENGTHS` to the length of each document in `rows`."""
         boundaries = np.sqrt(TABLE_LENGTHS[:-1] * TABLE_LENGTHS[1:])
         of_document = np.zeros(len(corpus), np.int32)

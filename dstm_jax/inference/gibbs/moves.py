@@ -215,7 +215,7 @@ class _Placed(NamedTuple):
     used: ByTopic  # the number of words that are new to each topic
 
     @classmethod
-    def of(cls, topics: Topics, step: Step, table: ByWord) -> "_Placed":
+    def of(cls, topics: Topics, step: Step, table: ByWord) -> _Placed:
         n_topics, own = table.shape[1], jnp.maximum(topics, 0)
         seen = take(table.ravel(), step.words * n_topics + own)  # the index that `add` uses
         if step.same_word is None:

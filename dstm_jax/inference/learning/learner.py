@@ -33,7 +33,7 @@ class Progress(Tree):
         Array, " 2"
     ]  # the part of each of the last moves that went on from the one before
 
-    def after(self, settings: list[Array], rows: RowCounts) -> "Progress":
+    def after(self, settings: list[Array], rows: RowCounts) -> Progress:
         moves = jax.tree.map(jnp.subtract, settings, self.settings)
         drift = jnp.where(self.sweeps > 1, _drift(moves, self.moves, rows), jnp.inf)
         return Progress(self.sweeps + 1, settings, moves, jnp.stack([self.drifts[1], drift]))
@@ -216,7 +216,7 @@ def _drift(moves: list[Array], earlier: list[Array], rows: RowCounts) -> Float[A
         down, across = (products.sum(axis) / (occupied.sum(axis) + FEW_TOKENS) for axis in (0, 1))
         return jnp.where(rows.of_documents, down.max(), across.max())
 
-    return jnp.sqrt(jnp.maximum(jnp.stack(list(map(steady, moves, earlier))).max(), 0))
+    return jnp.sqrt(jnp.maximum(jnp.stack(list(map(steady, moves, earlier, strict=True))).max(), 0))
 
 
 @partial(jit, static_argnums=5)

@@ -8,6 +8,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, PyTree
 from numpyro.infer import NUTS
 from numpyro.infer.hmc import HMCState
@@ -65,5 +66,5 @@ def _kernel(potential: Callable[[Parameters], Array]) -> NUTS:
     return NUTS(potential_fn=potential, step_size=FIRST_STEP, max_tree_depth=MAX_TREE_DEPTH)
 
 
-def _in(dtype: type, tree: PyTree) -> PyTree:
+def _in(dtype: DTypeLike, tree: PyTree) -> PyTree:
     return jax.tree.map(lambda x: x if x.dtype == bool else x.astype(dtype), tree)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,13 +16,12 @@ from dstm_jax.inference.runtime.compiling import jit
 AXIS = "documents"
 SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
 _first_process = cache(os.getpid)
 
 
-def in_float32(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def in_float32[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """The fast path is float32 even where the user has turned on float64, as for NumPyro.
 
     Every way into that path passes here, so this is also where a forked process is refused.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from threading import Event
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
 from jax.sharding import Mesh
@@ -16,7 +16,6 @@ from dstm_jax.inference.start.finding import Start
 from dstm_jax.models.priors.prior import Prior
 
 Phase = Literal["trial", "warm-up", "model", "batch"]
-State = TypeVar("State")
 
 
 class Sweep(NamedTuple):
@@ -56,13 +55,13 @@ class History(list[Sweep]):
             past = job.checkpoint.claim(arrays, numbers, job.mesh.size, identity)
             self[:], self.resumed = [Sweep(*sweep) for sweep in past], bool(past)
 
-    def restored(self, state: State) -> State:
+    def restored[State](self, state: State) -> State:
         """The checkpoint's state in place of this first one, if the fit is resumed."""
         if not (self.resumed and self.job.checkpoint):
             return state
         return placed_like(state, self.job.checkpoint.restore(state))
 
-    def run(
+    def run[State](
         self,
         phase: Phase,
         step: Callable[[State], tuple[State, Float[ArrayLike, ""]]],

@@ -35,7 +35,7 @@ class Stack(NamedTuple):
         real = self.documents >= 0
         table[self.documents[real]] = fetch(values)[..., : table.shape[1]][real]
 
-    def given(self, mesh: Mesh, arrays: ByDocument) -> "Stack":
+    def given(self, mesh: Mesh, arrays: ByDocument) -> Stack:
         """With these arrays of the document prior, which have a row for the whole corpus."""
         own = split(mesh, {name: array[self.documents] for name, array in arrays.items()})
         return self._replace(blocks=self.blocks._replace(arrays=self.blocks.arrays | own))

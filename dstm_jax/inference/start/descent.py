@@ -35,8 +35,8 @@ def levels(sample: Sample, numbers: list[int], rng: np.random.Generator) -> dict
 
 
 def _too_many(sample: Sample, n_topics: int, rng: np.random.Generator) -> Labels:
-    wanted = min(CLUSTERS_PER_TOPIC * n_topics, n_topics + MOST_SPARE_CLUSTERS)
-    wanted = max(wanted, 2 * np.sqrt(len(sample)))
+    for_topics = min(CLUSTERS_PER_TOPIC * n_topics, n_topics + MOST_SPARE_CLUSTERS)
+    wanted = max(for_topics, 2 * np.sqrt(len(sample)))
     affordable = max(len(sample) / DOCUMENTS_PER_CLUSTER, 1.5 * n_topics)
     labels = seeded(sample, round(min(wanted, affordable, len(sample))), rng)
     shelter = SHELTER * np.bincount(labels).mean()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import joblib
 import numpy as np
@@ -26,8 +26,6 @@ RUNS = 6
 LAST_PASSES = 2
 LEAST_RECURRENCE = 0.5
 NOISE = 0.1  # the share of each word's tokens that starts at random
-
-Result = TypeVar("Result")
 
 
 class Start(NamedTuple):
@@ -66,7 +64,7 @@ def _recurring(sample: Sample, runs: list[Labels], least: int) -> Labels:
 
 
 @one_blas_thread()
-def side_by_side(
+def side_by_side[Result](
     run: Callable[[np.random.Generator], Result], rngs: list[np.random.Generator]
 ) -> list[Result]:
     """A thread for each run."""

@@ -70,8 +70,8 @@ class Mixture:
         self, sample: Sample, labels: Labels, weights: ByWord, smoothing: ByWord, shelter: float = 0
     ) -> None:
         counts, words, cells = sample.counts, sample.counts.indices, sample.cells(labels)
-        sizes, totals = np.bincount(labels), np.bincount(labels, sample.lengths)
-        sizes = sizes + SIZE_SMOOTHING + shelter
+        sizes = np.bincount(labels) + SIZE_SMOOTHING + shelter
+        totals = np.bincount(labels, sample.lengths)
         by_entry, pseudo_counts, mass = weights[words], smoothing[words], smoothing.sum()
         self.sample, self.labels = sample, labels
 

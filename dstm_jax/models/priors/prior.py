@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from dstm_jax.models.urns import ByTopic, Urn
 SHORT_TEXT = 25  # tokens; capping the topics of longer documents costs coherence
 
 Table = Float[Array, "*rows size"]
-Summary: TypeAlias = PyTree
+type Summary = PyTree
 Parameters = dict[str, Any]
 ByDocument = dict[str, Any]  # arrays with a row for each document
 
@@ -104,23 +104,23 @@ class Prior(Tree):
 
     # Priors that are made from others.
 
-    def effective(self) -> "Prior":
+    def effective(self) -> Prior:
         """The plain prior that engines run in its place, at its present parameters."""
         return self
 
-    def outline(self) -> "Prior":
+    def outline(self) -> Prior:
         """The same with shapes in place of numbers, which is enough to ask what kind it is."""
         return jax.eval_shape(_effective, self) if self.is_derived else self
 
     @property
-    def parts(self) -> tuple["Prior", ...]:
+    def parts(self) -> tuple[Prior, ...]:
         """The priors in it that learn apart."""
         return (self,)
 
-    def with_parts(self, parts: Sequence["Prior"]) -> "Prior":
+    def with_parts(self, parts: Sequence[Prior]) -> Prior:
         return parts[0]
 
-    def __add__(self, other: Any) -> "Prior":
+    def __add__(self, other: Any) -> Prior:
         """The word prior whose pseudo-counts are those of both."""
         from dstm_jax.models.priors.sums import SumPrior
 
@@ -128,10 +128,10 @@ class Prior(Tree):
             return NotImplemented
         return SumPrior((*self.parts, *as_prior(other, "word").parts))
 
-    def __radd__(self, other: Any) -> "Prior":
+    def __radd__(self, other: Any) -> Prior:
         return as_prior(other, "word") + self if callable(other) else NotImplemented
 
-    def smoothed_by(self, pseudo_counts: Float[ArrayLike, "#topics #words"]) -> "Prior":
+    def smoothed_by(self, pseudo_counts: Float[ArrayLike, "#topics #words"]) -> Prior:
         """This word prior, with these added to every draw of its concentration."""
         from dstm_jax.models.priors.dirichlet import DirichletPrior
 
@@ -139,7 +139,7 @@ class Prior(Tree):
             raise ValueError(f"nothing can be added to the pseudo-counts of {type(self).__name__}")
         return DirichletPrior(jnp.add(self.concentration(), pseudo_counts))
 
-    def realised(self) -> "Prior":
+    def realised(self) -> Prior:
         """NumPyro sample sites for its hyperprior, which end in a plain prior."""
         return self
 

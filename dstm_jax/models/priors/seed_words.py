@@ -36,7 +36,7 @@ class SeedWordsPrior(Prior):
                 (name, (words,) if isinstance(words, str) else tuple(words))
                 for name, words in pairs.items()
             )
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ValueError("seeds must map each topic's name to a list of words") from None
         object.__setattr__(self, "seeds", seeds)
 
