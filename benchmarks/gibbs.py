@@ -39,10 +39,10 @@ def ours(corpus: dstm.Corpus, doc_prior: Prior, word_prior: Prior) -> Sweep:
     """One chain under the program that a fit runs, which also keeps the means of the draws."""
     doc_prior = prepared(doc_prior, "doc", corpus, N_TOPICS)
     word_prior = prepared(word_prior, "word", corpus, N_TOPICS)
-    table = np.zeros((1, corpus.n_words, N_TOPICS), np.float32)
-    chain, plan = begin(corpus, doc_prior, word_prior, table[0])
+    guide = np.zeros((corpus.n_words, N_TOPICS), np.float32)
+    chain, plan = begin(corpus, doc_prior, word_prior, guide)
     chains = jax.tree.map(lambda leaf: np.asarray(leaf)[None], chain)
-    chains, means, plan = jax.device_put((chains, Means._make((table, table, table[:, 0])), plan))
+    chains, means, plan = jax.device_put((chains, Means.before(chains), plan))
     seeds = count()
 
     def sweeps() -> None:

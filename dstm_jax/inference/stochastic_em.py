@@ -5,12 +5,14 @@ mixed than they are, and a prior that learns from them comes out too flat, with 
 common. Draws have no such bias, but take ten times the sweeps.
 """
 
+import optax
+
 from dstm_jax.inference.cvb0.fitting import fit_cvb0
 from dstm_jax.inference.gibbs.fitting import fit_gibbs
 from dstm_jax.inference.runtime.job import Fit, Job
 from dstm_jax.models.priors.prior import Prior
 
-MOST_TOKENS = 50_000  # the draws then take about a second
+MOST_TOKENS = MOST_VARIABLES = 50_000  # either makes the draws take about a second
 
 
 def fit_with_cvb0(job: Job, doc_prior: Prior, word_prior: Prior, list_length: int | None) -> Fit:
@@ -29,4 +31,5 @@ def fit_with_cvb0(job: Job, doc_prior: Prior, word_prior: Prior, list_length: in
 def _need_draws(doc_prior: Prior, word_prior: Prior) -> bool:
     """A mixture's counts have no such bias, and penalties on words are set for those of CVB0."""
     documents = doc_prior.learns and not doc_prior.outline().has_one_topic()
-    return documents or any(part.learns and part.has_hyperprior for part in word_prior.parts)
+    sites = [part.position for part in word_prior.parts if part.learns and part.has_hyperprior]
+    return documents or (bool(sites) and optax.tree.size(sites) <= MOST_VARIABLES)

@@ -1,6 +1,6 @@
 """A fit by sampling: from the start of CVB0, chains whose later halves are averaged."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -28,6 +28,13 @@ class Means(NamedTuple):
     sizes: Float[Array, "chains topics"]
     parameters: tuple[list[Parameters], list[Parameters]]  # of each prior
 
+    @classmethod
+    def before(cls, chains: Chain) -> Self:
+        """Of the right shapes, for the first draw to replace."""
+        table = np.zeros_like(chains.by_word)
+        parameters = chains.documents.smooth_parameters, chains.words.smooth_parameters
+        return cls._make((table, table, table[:, 0], parameters))
+
 
 class State(NamedTuple):
     chains: Chain
@@ -51,15 +58,7 @@ def fit_gibbs(job: Job, doc_prior: Prior, word_prior: Prior, n_chains: int) -> F
     history[: len(warming)] = warming
     chain, plan = begin(job.corpus, doc_prior, word_prior, guide, arrays)
     chains = jax.tree.map(lambda leaf: np.stack([np.asarray(leaf)] * n_chains), chain)
-    table = np.zeros_like(chains.by_word)
-    means = Means._make(
-        (
-            table,
-            table,
-            table[:, 0],
-            (chains.documents.smooth_parameters, chains.words.smooth_parameters),
-        )
-    )
+    means = Means.before(chains)
     chains, means, plan = jax.device_put((chains, means, plan), job.mesh.local_devices[0])
     state = history.restored(State(chains, means, np.zeros((n_chains, job.max_sweeps))))
     seeds = job.rng.integers(2**31, size=job.max_sweeps)

@@ -108,6 +108,7 @@ class FunctionPrior(LearnedPrior):
         if self.log_scales is None:
             return super().objective(log_prob, key)
         noise = optax.tree.random_like(key, self.locations, jax.random.normal)
+        noise = jax.lax.optimization_barrier(noise)  # or XLA draws it again for each use
 
         def at(distance: Array) -> Array:
             return self._moved(distance, noise).objective(log_prob, key)
@@ -117,7 +118,9 @@ class FunctionPrior(LearnedPrior):
     def default_optimizer(self) -> optax.GradientTransformation:
         if self.lassos():
             return fista()
-        return optax.adam(lambda step: STEP_SIZE / jnp.sqrt(1 + step / FULL_STEPS), b2=0.99)
+        # Momentum that outlasts a sweep's steps would make noise look like drift, and never settle.
+        momentum = 1 - 2 / min(max(self.n_steps, 2), STEPS)
+        return optax.adam(lambda step: STEP_SIZE / jnp.sqrt(1 + step / FULL_STEPS), momentum, 0.99)
 
     @property
     def position(self) -> Parameters:
