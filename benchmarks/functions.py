@@ -21,6 +21,7 @@ from dstm_jax.evaluation import nmi
 
 PLANTED = np.array([0.8, 0.4, 0.2, 0.1, 0.05])
 SEEDS = range(3)
+CORPORA = "tweets_crisis", "searchsnippets", "googlenews@3000", "searchsnippets@1000"
 
 
 def asymmetric(data: Any) -> Any:
@@ -148,13 +149,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["speed", "recovery", "coverage"])
     parser.add_argument("data", type=Path, nargs="?", help="the folder of corpora, for speed")
+    parser.add_argument("--corpora", nargs="+", default=CORPORA)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     dstm.configure(compile_cache=False)
     if arguments.part != "speed":
         return {"recovery": recovery, "coverage": coverage}[arguments.part]()
     row("corpus", "prior", "first s", "warm s", "over LDA's", "NMI")
-    for name in "tweets_crisis", "searchsnippets", "googlenews@3000":
+    for name in arguments.corpora:
         speed_on(arguments.data, name)
 
 

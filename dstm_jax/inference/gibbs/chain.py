@@ -20,7 +20,7 @@ from dstm_jax.models.priors.prior import ByDocument, Prior, arrays_of, in_effect
 from dstm_jax.models.special import take
 from dstm_jax.models.urns import ByTopic, ByWord
 
-MAX_LANES = 128  # twice as many are no faster, and are refused three times as often
+MAX_LANES = 32  # a set of them fits one integer; more are slower, and are refused more often
 MAX_MIXTURE_LANES = 256  # a mixture wastes lanes on padding, and is refused less often
 TOKENS_PER_LANE = 32  # in a topic; with fewer, tokens that move together are often refused
 
