@@ -8,19 +8,15 @@ OPTIONS = {
     # XLA's own CPU loops run small reductions up to twice as fast as the YNNPACK library.
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_cpu_prefer_vector_width": 512,
-    # On JAX 0.10, a GPU's scatter-add is a compare-and-swap loop unless it may flush denormals.
-    "xla_gpu_ftz": True,
 }
-# On JAX 0.10, this GPU pass fails on a spike and slab.
-GPU_PASSES = "triton-softmax-rewriter"
 # For loops of tiny steps, where handing a step to other threads costs more than the step.
-SERIAL_PASSES = f"{GPU_PASSES},cpu-parallel-task-assigner"
+SERIAL_PASSES = "cpu-parallel-task-assigner"
 # Splitting the short sums of a block into a tree only slows them.
 BLOCK_PASSES = f"{SERIAL_PASSES},tree_reduction_rewriter"
 
 jit, serial_jit, block_jit = (
     partial(jax.jit, compiler_options=OPTIONS | {"xla_disable_hlo_passes": passes})
-    for passes in (GPU_PASSES, SERIAL_PASSES, BLOCK_PASSES)
+    for passes in ("", SERIAL_PASSES, BLOCK_PASSES)
 )
 
 # XLA would compute a long expression again inside each operation that reads it.
