@@ -6,6 +6,8 @@ from functools import cache
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pytest
 from examples import FRUIT, mixed, order_of
 from numpyro import handlers

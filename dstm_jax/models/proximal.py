@@ -70,7 +70,7 @@ class Lasso(Tree):
         """For each entry, the largest of its block."""
         return x if self.groups is None else self._by_group(jax.ops.segment_max, x)[self.groups].T
 
-    def _by_group(self, reduce: Callable[..., Array], x: Weights) -> Float[Array, "size *rows"]:
+    def _by_group(self, reduce: Callable[..., Array], x: Weights) -> Float[Array, "size ..."]:
         return reduce(x.T, jnp.asarray(self.groups), x.shape[-1])
 
 

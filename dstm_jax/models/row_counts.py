@@ -84,8 +84,8 @@ class RowCounts(NamedTuple):
 
 
 def whole_numbers(
-    expected: Float[Array, "*rows"],
-) -> tuple[Float[Array, "2 *rows"], Float[Array, "2 *rows"]]:
+    expected: Float[Array, "..."],
+) -> tuple[Float[Array, "2 ..."], Float[Array, "2 ..."]]:
     """The whole numbers on either side, and the weights that give them this mean."""
     below = jnp.floor(expected)
     return jnp.stack([below, jnp.ceil(expected)]), jnp.stack(

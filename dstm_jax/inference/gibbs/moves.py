@@ -62,7 +62,7 @@ class Step(NamedTuple):
 class Given(NamedTuple):
     step: Step
     old: Int[Array, " draws"]
-    uniforms: Float[Array, "draws+1"]  # the last is for the test
+    uniforms: Float[Array, " draws+1"]  # the last is for the test
 
 
 class Outcome(NamedTuple):
