@@ -40,8 +40,13 @@ class Program(NamedTuple):
 
     @classmethod
     def of(cls, function: Callable[..., Any], *arguments: Any) -> Program:
+        def folded(*arguments: Any) -> Any:
+            # The constant of a Beta's density is slow to compile, and does not lower under NUTS.
+            with jax.ensure_compile_time_eval():
+                return function(*arguments)
+
         with jax.enable_x64(False):
-            jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+            jaxpr, shapes = jax.make_jaxpr(folded, return_shape=True)(*arguments)
         return cls(jaxpr, jax.tree.structure(shapes))
 
     def __call__(self, *arguments: Any) -> Any:
