@@ -25,7 +25,7 @@ LABELS, FREQUENCIES = "labels", "term frequencies"  # baselines that need no fit
 # For each setting: the topics, and the documents fitted unless --full is given.
 SETTINGS = {
     "DBLP": (15, 20_000),
-    "20NG": (120, 2_000),
+    "20NG": (120, 10_000),
     "tweets": (200, 12_000),
     "pooled": (200, 800),
 }
