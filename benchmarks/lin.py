@@ -46,7 +46,7 @@ GROUPS = [
 ]
 TWEETS_PER_POOL = 28  # which gives about as many pools as the paper has, of about their length
 SHARES = (0.002, 0.01, 0.05, 0.2, 1.0)
-LENGTHS, SHORTENED = (8, 12, 16, 20), (30, 4_000)
+LENGTHS, SHORTENED = (8, 12, 16, 20), (30, 10_000)
 TOP_WORDS = 15
 
 
