@@ -2,10 +2,13 @@
 
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 matmul = partial(jnp.matmul, precision="highest")
+# XLA would compute a long expression again inside each operation that reads it.
+computed_once = jax.lax.optimization_barrier
 
 
 def take(table: Float[Array, "ids ..."], *ids: Int[ArrayLike, "..."]) -> Float[Array, "..."]:

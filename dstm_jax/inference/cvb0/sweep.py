@@ -21,7 +21,8 @@ from dstm_jax.inference.cvb0.rules.base import (
 )
 from dstm_jax.inference.cvb0.topics import ByWord, Topics, WordSide
 from dstm_jax.inference.runtime.blocks import Block
-from dstm_jax.inference.runtime.compiling import computed_once, jit
+from dstm_jax.inference.runtime.compiling import jit
+from dstm_jax.models.special import computed_once
 
 ROUNDS = 2  # of a rule that iterates within a document
 LEAST_KEPT = 0.3  # of a new responsibility, however far its update overshoots

@@ -18,6 +18,3 @@ jit, serial_jit, block_jit = (
     partial(jax.jit, compiler_options=OPTIONS | {"xla_disable_hlo_passes": passes})
     for passes in ("", SERIAL_PASSES, BLOCK_PASSES)
 )
-
-# XLA would compute a long expression again inside each operation that reads it.
-computed_once = jax.lax.optimization_barrier

@@ -12,9 +12,10 @@ from jaxtyping import Array, Int, PyTree
 
 from dstm_jax.inference.runtime import devices
 from dstm_jax.inference.runtime.blocks import Block
-from dstm_jax.inference.runtime.compiling import block_jit, computed_once, jit
+from dstm_jax.inference.runtime.compiling import block_jit, jit
 from dstm_jax.inference.runtime.devices import SHARED, SPLIT
 from dstm_jax.inference.runtime.stacks import Stack
+from dstm_jax.models.special import computed_once
 
 # On CPU devices, a sum across devices can deadlock if it is queued behind dozens of calls.
 MAX_QUEUED = 16

@@ -17,6 +17,7 @@ from dstm_jax.corpus.covariates import column
 from dstm_jax.models.priors.learned import LearnedPrior, learned
 from dstm_jax.models.priors.prior import ByDocument, Parameters, Prior, arrays_of
 from dstm_jax.models.proximal import Lasso, fista
+from dstm_jax.models.special import computed_once
 from dstm_jax.models.traced import Data, Traced
 from dstm_jax.models.tree import static
 
@@ -107,8 +108,7 @@ class FunctionPrior(LearnedPrior):
         """Minus the evidence lower bound, from two opposite draws, whose errors mostly cancel."""
         if self.log_scales is None:
             return super().objective(log_prob, key)
-        noise = optax.tree.random_like(key, self.locations, jax.random.normal)
-        noise = jax.lax.optimization_barrier(noise)  # or XLA draws it again for each use
+        noise = computed_once(optax.tree.random_like(key, self.locations, jax.random.normal))
 
         def at(distance: Array) -> Array:
             return self._moved(distance, noise).objective(log_prob, key)

@@ -19,9 +19,8 @@ from dstm_jax.inference.cvb0.rules.base import (
     normalised,
 )
 from dstm_jax.inference.runtime.blocks import Block
-from dstm_jax.inference.runtime.compiling import computed_once
 from dstm_jax.models.priors.spike_slab import SpikeSlabPrior
-from dstm_jax.models.special import matmul
+from dstm_jax.models.special import computed_once, matmul
 
 MAX_NODES = 10_000
 ANCHOR = "anchor of"  # in a block's arrays: the topic that each document anchors, or -1
